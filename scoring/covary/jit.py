@@ -19,3 +19,8 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A small kernel for inner loops, where a call would cost more than the work."""
     return cast(F, numba.njit(**_OPTIONS, forceinline=True)(function))
+
+
+def rowwise(function: F) -> F:
+    """A kernel that runs once per row and allocates nothing, so it can skip counting references to its arrays."""
+    return cast(F, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))

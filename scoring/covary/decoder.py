@@ -1,0 +1,194 @@
+"""The NLFA's relation x = g(Ax), its Jacobian, and the solve from a subset of tags (Karrila & Euliano 2002).
+
+Everything is in standardised units: m tags, p factors, h sigmoidal nodes, q weighted residuals.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.arrays import Bools, Floats, Ints
+from covary.jit import kernel, rowwise
+from covary.linalg import add_product, add_scaled, copy, dot, solve_positive
+
+
+class Decoder(NamedTuple):
+    """x' = (z @ encoder) @ bypass + tanh((clip(z, low, high) @ encoder) @ hidden + hidden_bias) @ output + bias."""
+
+    encoder: Floats  # (m, p)
+    low: Floats  # (m,)
+    high: Floats  # (m,)
+    hidden: Floats  # (p, h)
+    hidden_bias: Floats  # (h,)
+    output: Floats  # (h, m)
+    bypass: Floats  # (p, m)
+    bias: Floats  # (m,)
+
+
+class Relation(NamedTuple):
+    """Weighted residuals e = z @ linear + tanh(clip(z, low, high) @ inner + inner_bias) @ outer + offset."""
+
+    linear: Floats  # (m, q)
+    inner: Floats  # (m, h)
+    inner_bias: Floats  # (h,)
+    outer: Floats  # (h, q)
+    offset: Floats  # (q,)
+    low: Floats  # (m,)
+    high: Floats  # (m,)
+
+
+class Point(NamedTuple):
+    """One row and what the relation makes of it."""
+
+    z: Floats  # (m,)
+    net: Floats  # (h,) input of each sigmoidal node
+    active: Floats  # (h,) its output
+    e: Floats  # (q,)
+
+
+class Workspace(NamedTuple):
+    """Room for `solve`, so that it allocates nothing."""
+
+    jacobian: Floats  # (free, q)
+    normal: Floats  # (free, free)
+    step: Floats  # (free,)
+    trial: Point
+
+
+def relation(decoder: Decoder, weights: Floats | None = None, prior: Floats | None = None) -> Relation:
+    """The residuals (z - x') @ weights, followed by z @ prior if given. The default weighs all tags alike."""
+    tags = len(decoder.bias)
+    weights = np.eye(tags) if weights is None else weights
+    prior = np.empty((tags, 0)) if prior is None else prior
+    padded = np.hstack([weights, np.zeros_like(prior)])
+    parts = (
+        np.hstack([weights - decoder.encoder @ (decoder.bypass @ weights), prior]),
+        decoder.encoder @ decoder.hidden,
+        decoder.hidden_bias,
+        -decoder.output @ padded,
+        -decoder.bias @ padded,
+        decoder.low,
+        decoder.high,
+    )
+    return Relation(*(np.array(part, dtype=np.float64, order="C") for part in parts))
+
+
+def complete(
+    rel: Relation, guesses: Floats, unknown: Bools, *, steps: int = 100, tolerance: float = 1e-20
+) -> tuple[Floats, Floats]:
+    """From each row of `guesses`, move the `unknown` (m,) tags until the relation holds best.
+
+    Returns the completed rows and their sums of squared weighted residuals.
+    """
+    rows = np.array(guesses, dtype=np.float64, order="C")
+    free = np.flatnonzero(unknown)
+    return rows, _complete(rel, rows, free, steps, tolerance, new_point(rel), new_workspace(rel, len(free)))
+
+
+def new_point(rel: Relation) -> Point:
+    nodes = len(rel.inner_bias)
+    return Point(np.zeros(len(rel.low)), np.zeros(nodes), np.zeros(nodes), np.zeros(len(rel.offset)))
+
+
+def new_workspace(rel: Relation, free: int) -> Workspace:
+    return Workspace(np.zeros((free, len(rel.offset))), np.zeros((free, free)), np.zeros(free), new_point(rel))
+
+
+@kernel
+def _complete(
+    rel: Relation, rows: Floats, free: Ints, steps: int, tolerance: float, point: Point, work: Workspace
+) -> Floats:
+    costs = np.empty(len(rows))
+    for i in range(len(rows)):
+        copy(rows[i], point.z)
+        evaluate(rel, point)
+        costs[i] = solve(rel, point, free, steps, tolerance, work)
+        copy(point.z, rows[i])
+    return costs
+
+
+@rowwise
+def _tanh(x: float) -> float:
+    return 1.0 - 2.0 / (math.exp(2.0 * x) + 1.0)  # three times as fast as libm's, and as exact in absolute terms
+
+
+@rowwise
+def evaluate(rel: Relation, point: Point) -> None:
+    """Fill in the point from its `z`."""
+    copy(rel.offset, point.e)
+    add_product(point.z, rel.linear, point.e)
+    if len(point.net):
+        copy(rel.inner_bias, point.net)
+        add_product(point.z, rel.inner, point.net)
+        for j in range(len(point.z)):
+            clipped = min(max(point.z[j], rel.low[j]), rel.high[j])
+            if clipped != point.z[j]:
+                add_scaled(clipped - point.z[j], rel.inner[j], point.net)
+        for k in range(len(point.net)):
+            point.active[k] = _tanh(point.net[k])
+        add_product(point.active, rel.outer, point.e)
+
+
+@rowwise
+def copy_point(source: Point, out: Point) -> None:
+    copy(source.z, out.z)
+    copy(source.net, out.net)
+    copy(source.active, out.active)
+    copy(source.e, out.e)
+
+
+@rowwise
+def move(rel: Relation, point: Point, tags: Ints, step: Floats) -> None:
+    """Shift a few tags of an evaluated point; much cheaper than evaluating it again."""
+    for i in range(len(tags)):
+        j = tags[i]
+        before = min(max(point.z[j], rel.low[j]), rel.high[j])
+        point.z[j] += step[i]
+        add_scaled(step[i], rel.linear[j], point.e)
+        add_scaled(min(max(point.z[j], rel.low[j]), rel.high[j]) - before, rel.inner[j], point.net)
+    for k in range(len(point.net)):
+        active = _tanh(point.net[k])
+        add_scaled(active - point.active[k], rel.outer[k], point.e)
+        point.active[k] = active
+
+
+@rowwise
+def derivative(rel: Relation, point: Point, tag: int, out: Floats) -> None:
+    """One row of the Jacobian: d e / d z[tag]."""
+    copy(rel.linear[tag], out)
+    if rel.low[tag] <= point.z[tag] <= rel.high[tag]:
+        for k in range(len(point.net)):
+            add_scaled(rel.inner[tag, k] * (1.0 - point.active[k] ** 2), rel.outer[k], out)
+
+
+@rowwise
+def solve(rel: Relation, point: Point, free: Ints, steps: int, tolerance: float, work: Workspace) -> float:
+    """Levenberg-Marquardt on the `free` tags of an evaluated point, in place. Returns e @ e.
+
+    It stops once a step gains less than `tolerance`.
+    """
+    size = len(free)
+    cost, damping = dot(point.e, point.e), 1e-10
+    for _ in range(steps if size else 0):
+        for i in range(size):
+            derivative(rel, point, free[i], work.jacobian[i])
+            work.step[i] = -dot(work.jacobian[i], point.e)
+            for j in range(i + 1):
+                work.normal[i, j] = dot(work.jacobian[i], work.jacobian[j])
+            work.normal[i, i] += damping * (work.normal[i, i] + 1e-6)
+        solve_positive(work.normal, work.step, size)
+        promised = 0.0
+        for i in range(size):
+            promised -= work.step[i] * dot(work.jacobian[i], point.e)
+        copy_point(point, work.trial)
+        move(rel, work.trial, free, work.step)
+        after = dot(work.trial.e, work.trial.e)
+        if after <= cost:
+            copy_point(work.trial, point)
+            cost, damping = after, max(damping * 0.1, 1e-10)
+        else:
+            damping = max(damping * 10.0, 0.1)
+        if promised <= tolerance or len(point.net) == 0:
+            break
+    return cost
