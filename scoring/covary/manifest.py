@@ -1,0 +1,135 @@
+"""`manifest.json`: everything about a bundle that is not a graph or an array."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+FORMAT = 1
+MAX_TAGS = 2000
+
+Role = Literal["input", "monitor", "setpoint"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Tag(Record):
+    """One live input. Numbers are in engineering units unless said otherwise."""
+
+    name: str
+    live_name: str | None = None  # what the control system calls it, if not `name`
+    engineering_unit: str = ""
+    role: Role = "input"
+    levels: tuple[str, ...] = ()  # a categorical tag travels as the index of its level
+    mean: float
+    scale: float = Field(gt=0)
+    typical: float  # stands in for a set-point or mode that has never reported
+    low: float  # the range seen in training
+    high: float
+    margin: float = Field(gt=0)  # how far past that range the extrapolation limit lies
+    instrument_low: float | None = None
+    instrument_high: float | None = None
+    sentinels: tuple[float, ...] = ()
+    max_age: float | None = None  # seconds
+    frozen_rows: int | None = None  # this many identical values in a row are a failure; None if rightly flat
+    spike: float | None = None  # a larger one-row jump that no other tag shares is a spike
+    rebuild_error: float = 1.0  # held-out error of its value rebuilt from the others, in standard deviations
+    redundant: bool = False  # whether the others know it well enough to convict it
+
+
+class Calculated(Record):
+    """A predictor input worked out from repaired tags."""
+
+    name: str
+    formula: str
+    typical: float  # used where the formula has no finite value
+
+
+class Feature(Record):
+    """One column of the `predict` graph's input: the mean of `window` rows of a tag, ending `lag` rows ago."""
+
+    tag: str
+    lag: int = Field(default=0, ge=0)
+    window: int = Field(default=1, ge=1)
+    level: int | None = None  # for a categorical tag: 1 while it is at this level, else 0
+
+
+class Drift(Record):
+    """The held-out error as white noise, a part that fades, and a random walk. Variances, and times in rows."""
+
+    noise: float = Field(gt=0)
+    fading: float = Field(ge=0)
+    fading_rows: float = Field(gt=0)
+    walk: float = Field(ge=0)  # per row
+
+
+class Member(Record):
+    name: str
+    error: float  # held-out RMSE
+    weight: float
+
+
+class Target(Record):
+    """One estimate. With `log`, the graph gives its logarithm, and the interval, bias and drift are in logs too."""
+
+    name: str
+    engineering_unit: str = ""
+    log: bool = False
+    minimum: float | None = None  # physical limits
+    maximum: float | None = None
+    valid: str | None = None  # condition under which a measured value is a lab result for this target
+    sentinels: tuple[float, ...] = ()
+    held: bool = False  # files repeat each lab result until the next
+    error: float  # held-out RMSE, in engineering units
+    half_width: float = Field(gt=0)  # of the 90% interval
+    sensitivity: dict[str, float]  # RMS move of the graph's output per standard deviation of each tag
+    drift: Drift
+    max_bias: float = Field(gt=0)
+    members: tuple[Member, ...] = ()
+
+
+class Alerting(Record):
+    false_alert_rate: float = Field(default=0.01, gt=0, le=0.2)
+    on_delay: int = Field(default=2, ge=1)  # rows above the limit before an alert is raised
+    off_delay: int = Field(default=3, ge=1)  # rows below the deadband before it clears
+    deadband: float = Field(default=0.2, ge=0, lt=1)  # as a share of the limit
+
+
+class Limits(Record):
+    """The value of each statistic at which its index reads 1."""
+
+    instant: float = Field(gt=0)  # squared residuals of one row
+    smoothed: float = Field(gt=0)  # their running mean
+    shifted: float = Field(gt=0)  # the squared running mean of the residuals
+    dynamic: float = Field(gt=0)  # running mean of the squared surprises, given the row before
+    distance: float = Field(gt=0)  # squared distance in factor space
+    hole: float = Field(gt=0)  # squared distance to the nearest operating mode
+    memory: float = Field(ge=0, lt=1)  # weight of the past in the running means; 0 for independent rows
+
+
+class SelfTest(Record):
+    """A few rows and the answers that they got when the bundle was written."""
+
+    values: tuple[tuple[float | None, ...], ...]
+    answers: tuple[tuple[float | None, ...], ...]
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    tags: tuple[Tag, ...] = Field(min_length=1, max_length=MAX_TAGS)
+    unused: dict[str, Literal["lab", "ignored"]] = {}  # columns that callers may send, to no effect
+    calculated: tuple[Calculated, ...] = ()
+    features: tuple[Feature, ...] = ()
+    targets: tuple[Target, ...] = ()
+    running: str | None = None  # condition under which the unit is running
+    time_column: str | None = None
+    period: float | None = Field(default=None, gt=0)  # seconds between rows; None if irregular or not known
+    lab_window: int = Field(default=2048, ge=1)  # rows for which a lab result can still be matched
+    alerting: Alerting = Alerting()
+    limits: Limits
+    reading: dict[str, JsonValue] = {}  # how the training files were read
+    settings: dict[str, JsonValue] = {}  # the training configuration
+    fingerprint: str = ""  # of the training table
+    files: dict[str, str] = {}  # part -> file name, which holds its checksum
+    self_test: SelfTest | None = None

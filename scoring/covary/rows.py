@@ -1,0 +1,75 @@
+"""What goes into the engine and what comes out: n rows, m tags, t targets."""
+
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.arrays import Bools, Bytes, Floats
+
+
+class Status(IntEnum):
+    GOOD = 0
+    UNCERTAIN = 1
+    BAD = 2
+
+
+class Reason(IntFlag):
+    """Why a row is not `good`. The first eight are also the causes for which one tag is suspect."""
+
+    MISSING = 1 << 0
+    BAD_QUALITY = 1 << 1
+    STALE = 1 << 2
+    INSTRUMENT_RANGE = 1 << 3
+    SPIKE = 1 << 4
+    FROZEN = 1 << 5
+    INCONSISTENT = 1 << 6
+    OUT_OF_SERVICE = 1 << 7
+    COLLINEARITY = 1 << 8
+    PROCESS_UPSET = 1 << 9
+    EXTRAPOLATION = 1 << 10
+    WARMING_UP = 1 << 11
+    GAP = 1 << 12
+    REPEATED = 1 << 13
+    OUT_OF_ORDER = 1 << 14
+    NOT_RUNNING = 1 << 15
+    TOO_FEW_TAGS = 1 << 16
+    BIAS_AT_LIMIT = 1 << 17
+    STATE_UNAVAILABLE = 1 << 18  # set by the service
+
+
+def reason_names(bits: int) -> list[str]:
+    return [str(reason.name).lower() for reason in Reason(bits)]
+
+
+ALERTS = ("collinearity", "extrapolation")
+
+
+class Rows(NamedTuple):
+    """Consecutive rows, with tags in the model's order. NaN and infinity are missing values."""
+
+    values: Floats  # (n, m)
+    times: Floats | None = None  # (n,) seconds since 1970; NaN is one period after the row before
+    distrusted: Bools | None = None  # (n, m) the caller marked the value's quality as other than good
+    ages: Floats | None = None  # (n, m) seconds since each value was measured; NaN if not known
+
+
+class Results(NamedTuple):
+    """One answer per row. Every field is C-contiguous, with rows first."""
+
+    times: Floats  # (n,) as given or as counted; lab results are matched against these
+    status: Bytes  # (n,) Status
+    reasons: NDArray[np.uint32]  # (n,) Reason bits
+    indices: Floats  # (n, 2) in the order of ALERTS; NaN if the row could not be judged
+    alerts: Bools  # (n, 2)
+    changes: NDArray[np.int8]  # (n, 2) +1 where an alert was raised, -1 where it cleared
+    suspects: Bytes  # (n, m) Reason bits; 0 for a trusted tag
+    corrected: Floats  # (n, m)
+    contributions: Floats  # (n, m) signed; their magnitudes add up to the collinearity index
+    excess: Floats  # (n, m) how far outside its training range each tag is, in engineering units
+    estimates: Floats  # (n, t, 4) value, raw, low, high
+    target_status: Bytes  # (n, t) Status
+
+    def part(self, start: int, stop: int) -> "Results":
+        return Results._make(field[start:stop] for field in self)

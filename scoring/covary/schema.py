@@ -1,0 +1,87 @@
+"""A model's names: where each tag goes in a row, and what each result column is called."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.arrays import Bytes, Ints
+from covary.manifest import Manifest
+from covary.names import match
+from covary.rows import ALERTS, Results, Status, reason_names
+
+_STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
+_ROW_COLUMNS = ("status", "reason", *ALERTS, *(f"{kind}_alert" for kind in ALERTS), "suspect")
+
+
+class Schema:
+    """Needs only the manifest, so a client can have one too."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.tags = tuple(tag.name for tag in manifest.tags)
+        self.targets = tuple(target.name for target in manifest.targets)
+        self._positions = dict.fromkeys([*manifest.unused, *self.targets], -1)
+        self._positions |= {tag.live_name: j for j, tag in enumerate(manifest.tags) if tag.live_name}
+        self._positions |= {name: j for j, name in enumerate(self.tags)}
+        per_target = [f"{name}{part}" for name in self.targets for part in ("", ".raw", ".low", ".high", ".status")]
+        per_tag = [f"{name}.{part}" for part in ("corrected", "contribution", "excess") for name in self.tags]
+        taken = {*_ROW_COLUMNS, *per_tag}
+        self.column_names = (*_ROW_COLUMNS, *(_unused_name(name, taken) for name in per_target), *per_tag)
+
+    def position(self, name: str) -> int:
+        """The tag's place in a row, or -1 for a column that the model knows and does not use."""
+        found = self._positions.get(name)
+        return self._positions[match(name, self._positions)] if found is None else found
+
+    def positions(self, names: Sequence[str]) -> Ints:
+        """`position` of each name. A tag may be named only once."""
+        places: dict[int, str] = {}
+        found = [self.position(name) for name in names]
+        for name, place in zip(names, found, strict=True):
+            if place >= 0 and place in places:
+                raise ValueError(f"tag {self.tags[place]!r} is given twice, as {places[place]!r} and {name!r}")
+            places[place] = name
+        return np.array(found, dtype=np.int64)
+
+    def level(self, position: int, text: str) -> float:
+        """The number that stands for a text value: -1 for a level not seen in training, NaN for no value."""
+        levels, text = self.manifest.tags[position].levels, text.strip()
+        if not levels or not text:
+            return np.nan
+        return float(levels.index(text)) if text in levels else -1.0
+
+    def target_column(self, target: str, part: str = "") -> str:
+        """The result column of a target, or of its `.raw`, `.low`, `.high` or `.status`."""
+        offset = ("", ".raw", ".low", ".high", ".status").index(part)
+        return self.column_names[len(_ROW_COLUMNS) + 5 * self.targets.index(target) + offset]
+
+    def columns(self, results: Results) -> dict[str, NDArray[Any]]:
+        """Every result column by name. Text columns are object arrays."""
+        codes, inverse = np.unique(results.reasons, return_inverse=True)
+        reasons = np.array(["|".join(reason_names(int(code))) for code in codes], dtype=object)[inverse]
+        values = [_STATUS_NAMES[results.status], reasons, *results.indices.T, *results.alerts.T]
+        values.append(self._joined(results.suspects))
+        for t in range(len(self.targets)):
+            values += [*results.estimates[:, t].T, _STATUS_NAMES[results.target_status[:, t]]]
+        values += [*results.corrected.T, *results.contributions.T, *results.excess.T]
+        return dict(zip(self.column_names, values, strict=True))
+
+    def named(self, marks: Iterable[Any]) -> list[str]:
+        """The tags whose mark in one row is not zero."""
+        return [name for name, mark in zip(self.tags, marks, strict=True) if mark]
+
+    def _joined(self, suspects: Bytes) -> NDArray[np.object_]:
+        # Suspects change seldom, so the text is built once for each run of equal rows.
+        starts = np.ones(len(suspects), dtype=bool)
+        starts[1:] = (suspects[1:] != suspects[:-1]).any(axis=1)
+        texts = ["|".join(self.tags[j] for j in np.flatnonzero(row)) for row in suspects[starts]]
+        return np.array(texts, dtype=object)[np.cumsum(starts) - 1]
+
+
+def _unused_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += ".estimate"
+    taken.add(name)
+    return name

@@ -1,0 +1,79 @@
+"""A unit's memory between calls, and its stored form."""
+
+import struct
+import zlib
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from covary.arrays import Floats
+from covary.manifest import Record
+
+FORMAT = 1
+_MAGIC = b"CVST"
+_HEADER = struct.Struct("<4sH16sqqII")  # magic, format, model version, sequence, revision, ledger size, checksum
+
+Action = Literal[
+    "take_out", "return", "accept_offset", "set_bias", "freeze_bias", "unfreeze_bias", "reset_bias", "retract_lab"
+]
+
+
+class StateError(ValueError):
+    """Stored bytes that are not a unit state that this release can open."""
+
+
+class Command(Record):
+    """An operator's order. `name` is a tag for the first three actions, and a target for the others."""
+
+    action: Action
+    name: str
+    who: str
+    when: float  # seconds since 1970, like every time here
+    value: float | None = None  # take_out: its expiry; accept_offset, set_bias: the amount; retract_lab: sampling time
+    note: str = ""
+
+
+class Ledger(Record):
+    """What operators have ordered. It is kept by name, so that it outlives a change of model."""
+
+    out_of_service: dict[str, float] = {}  # tag -> expiry
+    offsets: dict[str, float] = {}  # tag -> how much higher it now reads than in training
+    frozen: tuple[str, ...] = ()  # targets whose bias is held
+    log: tuple[Command, ...] = ()  # the latest commands, oldest first
+
+
+EMPTY_LEDGER = Ledger()
+
+
+class State(NamedTuple):
+    """Never changed in place: every step returns a new one."""
+
+    version: str  # of the model whose memory this is
+    memory: Floats  # lags, timers, bias and recent predictions, as `covary.memory` lays them out
+    ledger: Ledger = EMPTY_LEDGER
+    sequence: int = -1  # the caller's number for the last row; the engine only carries it
+    revision: int = 0  # one more after every change
+
+    def to_bytes(self) -> bytes:
+        ledger = b"" if self.ledger is EMPTY_LEDGER else self.ledger.model_dump_json().encode()
+        body = ledger + self.memory.astype("<f8", copy=False).tobytes()
+        fields = (self.version.encode(), self.sequence, self.revision, len(ledger), zlib.crc32(body))
+        return _HEADER.pack(_MAGIC, FORMAT, *fields) + body
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "State":
+        if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+            raise StateError("this is not a covary unit state")
+        _, stored_format, version, sequence, revision, size, checksum = _HEADER.unpack_from(data)
+        if stored_format != FORMAT:
+            raise StateError(f"the unit state has format {stored_format}; this release reads {FORMAT}: upgrade covary")
+        body = data[_HEADER.size :]
+        if zlib.crc32(body) != checksum:
+            raise StateError("the unit state is damaged: its checksum does not match")
+        try:
+            ledger = Ledger.model_validate_json(body[:size]) if size else EMPTY_LEDGER
+        except ValidationError as error:
+            raise StateError(f"the unit state is damaged: {error}") from error
+        memory = np.frombuffer(body[size:], "<f8").astype(np.float64)
+        return State(version.rstrip(b"\0").decode(), memory, ledger, sequence, revision)
