@@ -1,0 +1,115 @@
+"""Frames out to CSV or Parquet, streamed, and all or nothing."""
+
+import itertools
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from covary_tables.account import TableError
+from covary_tables.names import TIME, TIME_TAG, escape
+
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # a spreadsheet splits at semicolons and tabs in some locales
+_TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()) -> None:
+    """Write frames with the same columns as one file. A failure leaves an earlier file at `path` as it was.
+
+    `inputs` are files that must not be overwritten.
+    """
+    path = Path(path)
+    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
+        raise TableError(f"{path} is also an input and would be overwritten; choose another output file.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".bz2", ".zst"):
+        raise TableError(f"Cannot write {path.suffix} files; name the output .csv or .parquet.")
+    with _replacing(path) as file:
+        tables = map(_arrow, frames)
+        if (first := next(tables, None)) is None:
+            raise TableError(f"There is nothing to write to {path}.")
+        alike = (_checked(table, first.column_names) for table in itertools.chain([first], tables))
+        if path.suffix.lower() == ".parquet":
+            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+                for table in alike:
+                    writer.write_table(table.cast(first.schema))
+        else:
+            _write_csv(alike, first.column_names, file)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".covary-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _arrow(frame: pd.DataFrame) -> pa.Table:
+    names = [str(name) for name in frame.columns]
+    columns = [pa.array(column, from_pandas=True) for _, column in frame.items()]
+    if isinstance(frame.index, pd.DatetimeIndex):
+        names = [TIME, *(TIME_TAG if name == TIME else name for name in names)]
+        columns.insert(0, pa.array(frame.index))
+    if len(set(names)) < len(names):
+        raise TableError(f"Two columns would be named {max(names, key=names.count)!r}; rename that tag.")
+    return pa.table([_plain(column) for column in columns], names=names)
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp("ns", column.type.tz))
+    return column.cast(pa.string()) if column.type in (pa.null(), pa.large_string()) else column
+
+
+def _checked(table: pa.Table, names: list[str]) -> pa.Table:
+    if table.column_names != names:
+        raise TableError("The frames to be written have different columns.")
+    return table
+
+
+def _write_csv(tables: Iterable[pa.Table], names: list[str], file: BinaryIO) -> None:
+    headings = [
+        '"' + name.replace('"', '""') + '"' if _NEEDS_QUOTES.search(name) else name for name in map(escape, names)
+    ]
+    file.write((",".join(headings) + "\n").encode())
+    units = list(_TICKS)
+    for table in tables:
+        columns, quoting = table.columns, "none"
+        for i, column in enumerate(columns):
+            if pa.types.is_timestamp(column.type):
+                ticks = column.drop_null().cast(pa.int64()).to_numpy()
+                while (ticks % _TICKS[units[0]]).any():  # as few decimals as lose nothing, and never fewer again
+                    del units[0]
+                columns[i] = column.cast(pa.timestamp(units[0], column.type.tz))
+            elif pa.types.is_string(column.type):
+                distinct = column.unique().drop_null()
+                texts = [escape(text) for text in distinct.to_pylist()]
+                columns[i] = pa.array(texts, pa.string()).take(pc.index_in(column, distinct))
+                if any(map(_NEEDS_QUOTES.search, texts)):
+                    quoting = "needed"
+        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting, batch_size=4096)
+        pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)
