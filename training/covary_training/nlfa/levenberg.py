@@ -1,0 +1,95 @@
+"""Levenberg-Marquardt on the inner weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from covary.arrays import Floats
+from covary_training.nlfa import evidence
+from covary_training.nlfa.curvature import Curvature, curvature
+from covary_training.nlfa.objective import Problem, State, evaluate, gradient
+
+WINDOW = 4  # iterations over which progress is judged
+RETRIES = 12
+FLOAT32_ERROR = 3e-7  # of the largest diagonal entry; a ridge above it hides the rounding
+EVIDENCE_EVERY = 2
+EVIDENCE_AFTER = 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    iterations: int
+    tolerance: float
+    adapt: bool  # whether the decay follows the evidence
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    iterations: int
+    converged: bool
+    counts: evidence.Determined | None  # known only where the decay was adapted
+
+
+def curvature_rows(weights: int) -> int:
+    """The gradient uses every row, but a sample of this size gives steps nearly as good."""
+    return max(2048, 6 * weights)
+
+
+def minimise(problem: Problem, state: State, budget: Budget) -> Outcome:
+    rows = curvature_rows(len(state.inner.flat))
+    damping, largest, counts = 1e-2 * state.loss, 0.0, None
+    gains: list[float] = []
+    for iteration in range(1, budget.iterations + 1):
+        adapt = budget.adapt and iteration >= EVIDENCE_AFTER and iteration % EVIDENCE_EVERY == 0
+        ridge = state.decay.inner + (0.0 if adapt else damping)
+        bend = curvature(problem, state, rows, np.float32 if ridge > FLOAT32_ERROR * largest else np.float64)
+        largest = bend.largest
+        if adapt:
+            counts = _determined(problem, state, bend)
+            state = evaluate(problem, state.inner, evidence.update(problem, state, counts))
+        before = state.loss
+        state, damping = _step(problem, state, bend, max(damping, 1e-15 * largest))
+        gains.append(1.0 - state.loss / before if before else 0.0)
+        if len(gains) >= WINDOW and sum(gains[-WINDOW:]) <= WINDOW * budget.tolerance:
+            return Outcome(state, iteration, True, counts)
+    return Outcome(state, budget.iterations, False, counts)
+
+
+def _factor(matrix: Floats, ridge: float) -> Floats | None:
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] += ridge
+    lower, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
+    return None if failed else lower
+
+
+def _step(problem: Problem, state: State, bend: Curvature, damping: float) -> tuple[State, float]:
+    """The first step that lowers the loss, and the next damping by Nielsen's rule."""
+    slope, flat, growth = gradient(problem, state), state.inner.flat, 3.0
+    for _ in range(RETRIES if slope.any() else 0):
+        lower = _factor(bend.matrix, state.decay.inner + damping)
+        if lower is not None:
+            step = -cho_solve((lower, True), slope, check_finite=False)
+            promised = float(step @ (damping * step - slope))
+            if promised <= 1e-14 * state.loss:
+                break
+            trial = evaluate(problem, state.inner.like(flat + step), state.decay)
+            ratio = (state.loss - trial.loss) / promised
+            if ratio > 0.0:
+                return trial, damping * max(0.25, 1.0 - (2.0 * min(ratio, 1.0) - 1.0) ** 3)
+        damping, growth = damping * growth, growth * 1.5
+    return state, damping
+
+
+def _determined(problem: Problem, state: State, bend: Curvature) -> evidence.Determined:
+    ridge = state.decay.inner
+    while (lower := _factor(bend.matrix, ridge)) is None:  # rounding outweighs the decay
+        ridge = max(4.0 * ridge, 1e-15 * bend.largest)
+    root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+    spread = []
+    for coupling in bend.couplings:
+        features = len(coupling.unmix)
+        moved = (coupling.unmix.T @ coupling.follows.reshape(features, -1)).reshape(-1, len(root))
+        spread.append(((moved @ root.T).reshape(features, -1) ** 2).sum(axis=1))
+    return evidence.determined(problem, state, len(root) - ridge * float(np.sum(root**2)), spread)

@@ -1,0 +1,71 @@
+"""A fitted network in standardised units: m inputs, p factors, h sigmoidal nodes, q outputs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covary.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Network:
+    """The `front` nodes are those of Kramer's nonlinear encoder; an NLFA has none (g = 0)."""
+
+    encoder: Floats  # (m, p)
+    low: Floats  # (m,)
+    high: Floats  # (m,)
+    hidden: Floats  # (p, h)
+    hidden_bias: Floats  # (h,)
+    output: Floats  # (h, q)
+    bypass: Floats  # (p, q)
+    bias: Floats  # (q,)
+    front: Floats  # (m, g)
+    front_bias: Floats  # (g,)
+    front_output: Floats  # (g, p)
+
+    def encode(self, z: Floats) -> Floats:
+        return z @ self.encoder + self._bend(np.clip(z, self.low, self.high))
+
+    def decode(self, factors: Floats) -> Floats:
+        """KE's g(v)."""
+        return factors @ self.bypass + self.nodes(factors) @ self.output + self.bias
+
+    def nodes(self, factors: Floats) -> Floats:
+        return np.tanh(factors @ self.hidden + self.hidden_bias)
+
+    def apply(self, z: Floats) -> Floats:
+        """All outputs. Only what feeds sigmoids is clipped, so a linear relation holds outside the data too."""
+        clipped = np.clip(z, self.low, self.high)
+        bend = self._bend(clipped)
+        curved = self.nodes(clipped @ self.encoder + bend) @ self.output
+        return (z @ self.encoder + bend) @ self.bypass + curved + self.bias
+
+    def columns(self, which: slice) -> "Network":
+        """The same network with only some of its outputs."""
+        return replace(self, output=self.output[:, which], bypass=self.bypass[:, which], bias=self.bias[which])
+
+    def mixed(self, mixing: Floats) -> "Network":
+        """The same function, with factors v @ mixing in place of v."""
+        return replace(
+            self,
+            encoder=self.encoder @ mixing,
+            front_output=self.front_output @ mixing,
+            hidden=np.linalg.solve(mixing, self.hidden),
+            bypass=np.linalg.solve(mixing, self.bypass),
+        )
+
+    def saliency(self, z: Floats, weights: Floats) -> Floats:
+        """Each input's bottleneck weights, measured by what the factors do to the outputs over the rows `z`.
+
+        That is the root mean square slope of the outputs, so no rotation or scaling of the factors changes it.
+        """
+        slopes = np.column_stack([np.ones(len(z)), 1.0 - self.nodes(self.encode(z)) ** 2])
+        moments = (slopes.T * weights) @ slopes / weights.sum()
+        cross = (self.bypass @ self.output.T * moments[0, 1:]) @ self.hidden.T
+        curved = self.hidden @ (self.output @ self.output.T * moments[1:, 1:]) @ self.hidden.T
+        metric = self.bypass @ self.bypass.T + cross + cross.T + curved
+        squares: Floats = np.maximum((self.encoder @ metric * self.encoder).sum(axis=1), 0.0)
+        return np.sqrt(squares / len(self.bias))
+
+    def _bend(self, clipped: Floats) -> Floats:
+        return np.tanh(clipped @ self.front + self.front_bias) @ self.front_output

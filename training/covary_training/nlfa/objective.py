@@ -1,0 +1,197 @@
+"""The penalised squared error as a function of the inner weights alone (variable projection).
+
+The output layer is linear, so it is always solved exactly and never searched for. Arrays here have one
+column per row of data, which keeps the long axis contiguous.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from covary.arrays import Floats
+
+JITTER = 1e-13  # of the diagonal of a Gram matrix: just above its rounding error
+
+
+@dataclass(frozen=True)
+class Head:
+    """Outputs that share a noise level, and so their weight decay."""
+
+    outputs: slice  # of the block's targets
+    free: float  # residual degrees of freedom per row
+    reconstructs: bool
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows on which the same outputs are known."""
+
+    z: Floats  # (m, n)
+    targets: Floats  # (q, n), times `root`
+    root: Floats  # (n,) square roots of the row weights
+    heads: tuple[Head, ...]
+
+    @property
+    def rows(self) -> float:
+        """Kish's effective number of rows."""
+        return float((self.root**2).sum() ** 2 / (self.root**4).sum())
+
+    def sample(self, rows: int) -> "Block":
+        """The first rows, weighted to stand for all."""
+        if rows >= len(self.root):
+            return self
+        gain = np.linalg.norm(self.root) / np.linalg.norm(self.root[:rows])
+        return replace(self, z=self.z[:, :rows], targets=self.targets[:, :rows] * gain, root=self.root[:rows] * gain)
+
+
+@dataclass(frozen=True)
+class Problem:
+    blocks: tuple[Block, ...]
+    bypass: bool
+
+    @property
+    def heads(self) -> list[Head]:
+        return [head for block in self.blocks for head in block.heads]
+
+    def sample(self, rows: int) -> "Problem":
+        return replace(self, blocks=tuple(block.sample(rows) for block in self.blocks))
+
+
+@dataclass(frozen=True)
+class Inner:
+    """The weights that are searched for. The last column of `hidden` and of `front` is the bias."""
+
+    encoder: Floats  # (p, m + g); (0, 0) in the plain network, whose factors are its inputs
+    hidden: Floats  # (h, p + 1)
+    front: Floats  # (g, m + 1)
+
+    @property
+    def layers(self) -> tuple[Floats, Floats, Floats]:
+        return self.encoder, self.hidden, self.front
+
+    @property
+    def flat(self) -> Floats:
+        return np.concatenate([layer.ravel() for layer in self.layers])
+
+    def like(self, flat: Floats) -> "Inner":
+        first, second = self.encoder.size, self.encoder.size + self.hidden.size
+        parts = flat[:first], flat[first:second], flat[second:]
+        return Inner(*(part.reshape(layer.shape) for part, layer in zip(parts, self.layers, strict=True)))
+
+
+@dataclass(frozen=True)
+class Decay:
+    inner: float
+    outer: Floats  # (heads, 2): for the bypass, and for the sigmoidal nodes' outputs
+
+    @staticmethod
+    def uniform(alpha: float, problem: Problem) -> "Decay":
+        return Decay(alpha, np.full((len(problem.heads), 2), alpha))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One block taken through the network. The output layer reads k features: bypass, nodes and a constant."""
+
+    bent: Floats  # (g, n) outputs of the front nodes
+    factors: Floats  # (p, n)
+    nodes: Floats  # (h, n)
+    features: Floats  # (k, n), times `root`
+    gram: Floats  # (k, k)
+    ridges: Floats  # (heads, k)
+    layer: Floats  # (k, q)
+    residuals: Floats  # (q, n), times `root`
+
+    @property
+    def bypass(self) -> Floats:
+        direct = self.layer[: -len(self.nodes) - 1]
+        return direct if len(direct) else np.zeros((len(self.factors), self.layer.shape[1]))
+
+    @property
+    def output(self) -> Floats:
+        return self.layer[-len(self.nodes) - 1 : -1]
+
+
+@dataclass(frozen=True)
+class State:
+    inner: Inner
+    decay: Decay
+    passes: tuple[Pass, ...]
+    errors: Floats  # (heads,) weighted sums of squared residuals
+    loss: float
+
+
+def evaluate(problem: Problem, inner: Inner, decay: Decay) -> State:
+    """The loss at `inner`, with the output layer at its ridge optimum."""
+    passes, errors = [], []
+    penalty = decay.inner * sum(float(np.vdot(layer, layer)) for layer in inner.layers)
+    for block in problem.blocks:
+        done = _forward(block, inner, decay.outer[len(errors) :][: len(block.heads)], problem.bypass)
+        passes.append(done)
+        for head, ridge in zip(block.heads, done.ridges, strict=True):
+            errors.append(np.vdot(done.residuals[head.outputs], done.residuals[head.outputs]))
+            penalty += float(ridge @ (done.layer[:, head.outputs] ** 2).sum(axis=1))
+    return State(inner, decay, tuple(passes), np.array(errors), float(sum(errors)) + penalty)
+
+
+def gradient(problem: Problem, state: State) -> Floats:
+    """Half the gradient of the loss. The output layer is at its optimum, so its movement adds nothing."""
+    inner = state.inner
+    total = inner.like(state.decay.inner * inner.flat)
+    encoder, hidden, front = total.layers
+    for block, done in zip(problem.blocks, state.passes, strict=True):
+        back = np.dot(done.layer[:-1], done.residuals)
+        back *= block.root
+        direct = len(back) - len(done.nodes)
+        at_nodes = back[direct:]
+        at_nodes *= 1.0 - done.nodes**2
+        hidden[:, :-1] += at_nodes @ done.factors.T
+        hidden[:, -1] += at_nodes.sum(axis=1)
+        if not encoder.size:
+            continue
+        at_factors = inner.hidden[:, :-1].T @ at_nodes
+        at_factors[:direct] += back[:direct]
+        inputs = len(block.z)
+        encoder[:, :inputs] += at_factors @ block.z.T
+        if len(front):
+            encoder[:, inputs:] += at_factors @ done.bent.T
+            at_front = np.dot(inner.encoder[:, inputs:].T, at_factors) * (1.0 - done.bent**2)
+            front[:, :-1] += at_front @ block.z.T
+            front[:, -1] += at_front.sum(axis=1)
+    return total.flat
+
+
+def cholesky(gram: Floats, ridge: Floats | float) -> Floats:
+    """The lower factor of a Gram matrix plus a ridge. Dead or equal features do not break it."""
+    return np.linalg.cholesky(gram + np.diag(ridge + JITTER * (gram.diagonal() + 1e-3 * gram[-1, -1])))
+
+
+def activate(layer: Floats, inputs: Floats) -> Floats:
+    net: Floats = np.dot(layer[:, :-1], inputs)
+    net += layer[:, -1:]
+    return np.tanh(net, out=net)
+
+
+def _forward(block: Block, inner: Inner, decays: Floats, bypass: bool) -> Pass:
+    inputs, rows = block.z.shape
+    factors = inner.encoder[:, :inputs] @ block.z if inner.encoder.size else block.z
+    bent = np.empty((0, rows))
+    if len(inner.front):
+        bent = activate(inner.front, block.z)
+        factors += inner.encoder[:, inputs:] @ bent
+    nodes = activate(inner.hidden, factors)
+    direct = len(factors) if bypass else 0
+    features = np.empty((direct + len(nodes) + 1, rows))
+    np.multiply(factors[:direct], block.root, out=features[:direct])
+    np.multiply(nodes, block.root, out=features[direct:-1])
+    features[-1] = block.root
+    gram = features @ features.T
+    ridges = np.zeros((len(decays), len(gram)))
+    ridges[:, :direct], ridges[:, direct:-1] = decays[:, :1], decays[:, 1:]
+    layer = features @ block.targets.T
+    for head, ridge in zip(block.heads, ridges, strict=True):
+        layer[:, head.outputs] = cho_solve((cholesky(gram, ridge), True), layer[:, head.outputs], check_finite=False)
+    residuals = layer.T @ features
+    residuals -= block.targets
+    return Pass(bent, factors, nodes, features, gram, ridges, layer, residuals)

@@ -1,0 +1,196 @@
+"""From standardised rows to a fitted network."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary_training.nlfa import evidence, levenberg, linear, quasi_newton, start
+from covary_training.nlfa.levenberg import Budget, Outcome
+from covary_training.nlfa.network import Network
+from covary_training.nlfa.objective import Block, Decay, Head, Inner, Problem, State, evaluate
+
+NULL_VARIANCE = 1e-15  # of the largest: directions below it hold only rounding
+COARSE_ROWS = 4096
+SECOND_ORDER_FLOPS = {True: 3e8, False: 8e9}  # per iteration, by whether the network is autoassociative
+COST_PER_WEIGHT = 2.0  # Akaike's: what each effective weight must gain in deviance for the nodes to stay
+
+
+@dataclass(frozen=True)
+class Plan:
+    factors: int | None  # None for the plain network
+    nodes: int
+    front: int
+    reconstructs: bool
+    bypass: bool
+    target_weight: float
+    alpha: float | None  # None for the evidence rule
+    solver: str
+    iterations: int
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    network: Network  # outputs: the targets, then x'
+    decay: Decay
+    solver: str
+    iterations: int
+    stop_reason: str
+
+
+def train(
+    z: Floats, y: Floats, weights: Floats, plan: Plan, rng: np.random.RandomState, warm: Fit | None = None
+) -> Fit:
+    """`z` is (n, m) and `y` is (n, targets), with NaN where a target is unknown."""
+    basis = _principal_axes(z, weights, plan, autoassociative=not y.size)
+    scores = basis.T @ z.T
+    problem, _ = _problem(scores, scores, y, weights, plan)
+    outcome, solver, reason = _search(problem, plan, basis, rng, warm)
+    # Solved once more over the tags themselves, so that the output layer is exact whatever the basis left out.
+    final, order = _problem(scores, z.T, y, weights, plan)
+    state = evaluate(final, outcome.state.inner, outcome.state.decay) if plan.reconstructs else outcome.state
+    network = _network(state, basis, z, order, y.shape[1], plan)
+    if plan.factors is not None:
+        network = _rotated(network, z, weights)
+    return Fit(network, state.decay, solver, outcome.iterations, reason)
+
+
+def _principal_axes(z: Floats, weights: Floats, plan: Plan, *, autoassociative: bool) -> Floats:
+    """(m, r). The search runs on these scores: constant and duplicate tags vanish, and wide tables shrink."""
+    weighted = z * np.sqrt(weights)[:, None]
+    gram = weighted.T @ weighted
+    values, vectors = np.linalg.eigh(gram)
+    rank = int(np.sum(values > NULL_VARIANCE * values[-1]))
+    if autoassociative:  # the outputs span at most p + h directions, and the loss is ruled by the large ones
+        rank = min(rank, 2 * ((plan.factors or 0) + plan.nodes) + 16)
+    axes: Floats = vectors[:, ::-1][:, : max(rank, plan.factors or 1)] * (gram.diagonal() > 0.0)[:, None]
+    return axes
+
+
+def _problem(scores: Floats, x: Floats, y: Floats, weights: Floats, plan: Plan) -> tuple[Problem, list[int]]:
+    """One block for each pattern of missing targets, and the network output that each of their targets is."""
+    groups: dict[bytes, list[int]] = {np.ones(len(y), bool).tobytes(): []} if plan.reconstructs else {}
+    for column, known in enumerate(~np.isnan(y.T)):
+        groups.setdefault(known.tobytes(), []).append(column)
+    blocks: list[Block] = []
+    order: list[int] = []
+    for pattern, columns in groups.items():
+        known = np.frombuffer(pattern, bool)
+        rows = slice(None) if known.all() else known
+        targets = y.T[columns][:, rows] * np.sqrt(plan.target_weight)
+        heads = [Head(slice(i, i + 1), 1.0, reconstructs=False) for i in range(len(columns))]
+        order += columns
+        if plan.reconstructs and not blocks:
+            # The factors of a row are its own, so that many of its residuals vanish for free.
+            free = max(len(x) - (plan.factors or 0), 1.0)
+            heads.append(Head(slice(len(columns), len(columns) + len(x)), free, reconstructs=True))
+            targets = np.vstack([targets, x])
+            order += range(y.shape[1], y.shape[1] + len(x))
+        root = np.sqrt(weights[rows])
+        blocks.append(Block(scores[:, rows], np.multiply(targets, root, order="C"), root, tuple(heads)))
+    return Problem(tuple(blocks), plan.bypass), order
+
+
+def _search(
+    problem: Problem, plan: Plan, basis: Floats, rng: np.random.RandomState, warm: Fit | None
+) -> tuple[Outcome, str, str]:
+    """The trained state, the solver's name, and why it stopped."""
+    block, factors = problem.blocks[0], plan.factors or 0
+    autoassociative = all(head.reconstructs for head in problem.heads)
+    if autoassociative:
+        flat = linear.principal_components(replace(problem, bypass=True), factors)
+        flat_weights = factors * (2.0 * len(block.z) - factors)
+    else:
+        flat, flat_weights = linear.regression(replace(problem, bypass=True), plan.factors, plan.alpha)
+    if not plan.nodes:
+        return Outcome(flat, 1, True, None), "closed form", "the linear model has a closed form"
+
+    seen = evidence.observations(problem)
+    noise = float(flat.errors.sum() / seen.sum() + 1e-10 * np.mean(block.root**2))
+    decay = Decay.uniform(noise if plan.alpha is None else plan.alpha, problem)
+    inner = start.first_guess(block.z, flat.inner.encoder, plan.nodes, plan.front, rng)
+    if warm is not None and warm.network.output.any():
+        inner = _inner(warm.network, basis, plan)
+        if plan.alpha is None and warm.decay.outer.shape == decay.outer.shape:
+            decay = warm.decay
+    solver = _solver(problem, inner, plan, autoassociative)
+    outcome = _descend(problem, inner, decay, plan, solver)
+    if plan.bypass and outcome.counts:
+        gain = seen @ np.log((flat.errors + 1e-300) / (outcome.state.errors + 1e-300))
+        if gain <= COST_PER_WEIGHT * max(outcome.counts.total - flat_weights, 1.0):
+            return replace(outcome, state=flat), solver, "the linear model explains the data as well"
+    return outcome, solver, "the error stopped falling" if outcome.converged else "max_iter was reached"
+
+
+def _solver(problem: Problem, inner: Inner, plan: Plan, autoassociative: bool) -> str:
+    if plan.solver != "auto":
+        return plan.solver
+    size, features = len(inner.flat), sum(inner.hidden.shape)
+    rows = sum(
+        min(len(block.root), levenberg.curvature_rows(size)) + features * min(features, len(block.targets))
+        for block in problem.blocks
+    )
+    return "lbfgs" if plan.front or (rows + size) * size**2 > SECOND_ORDER_FLOPS[autoassociative] else "lm"
+
+
+def _descend(problem: Problem, inner: Inner, decay: Decay, plan: Plan, solver: str) -> Outcome:
+    """Long tables spend most iterations on a sample of their rows, and the last quarter on all."""
+    minimise = levenberg.minimise if solver == "lm" else quasi_newton.minimise
+    budget, spent = Budget(plan.iterations, plan.tolerance, adapt=plan.alpha is None), 0
+    coarse = max(COARSE_ROWS, levenberg.curvature_rows(len(inner.flat)) if solver == "lm" else 0)
+    if max(len(block.root) for block in problem.blocks) > 2 * coarse and plan.iterations >= 4:
+        sample, last = problem.sample(coarse), plan.iterations // 4
+        rough = minimise(sample, evaluate(sample, inner, decay), replace(budget, iterations=plan.iterations - last))
+        inner, decay, spent = rough.state.inner, rough.state.decay, rough.iterations
+        budget = replace(budget, iterations=last)
+    outcome = minimise(problem, evaluate(problem, inner, decay), budget)
+    return replace(outcome, iterations=outcome.iterations + spent)
+
+
+def _inner(network: Network, basis: Floats, plan: Plan) -> Inner:
+    """The inner weights of a network, over the principal scores."""
+    nothing = linear.NOTHING
+    if plan.factors is None:
+        return Inner(
+            nothing, np.column_stack([(network.encoder @ network.hidden).T @ basis, network.hidden_bias]), nothing
+        )
+    return Inner(
+        np.hstack([network.encoder.T @ basis, network.front_output.T]),
+        np.column_stack([network.hidden.T, network.hidden_bias]),
+        np.column_stack([network.front.T @ basis, network.front_bias]) if plan.front else nothing,
+    )
+
+
+def _network(state: State, basis: Floats, z: Floats, order: list[int], targets: int, plan: Plan) -> Network:
+    """Back over the tags, in the planned shape: nodes that were dropped have zero weights."""
+    inner, (inputs, rank) = state.inner, basis.shape
+    layer = np.hstack([np.vstack([done.bypass, done.output, done.layer[-1]]) for done in state.passes])
+    layer = layer[:, np.argsort(order)]
+    layer[:, :targets] /= np.sqrt(plan.target_weight)
+    factors, dropped = plan.factors or rank, ((0, plan.nodes - len(inner.hidden)), (0, 0))
+    bypass, output, hidden = layer[:factors], np.pad(layer[factors:-1], dropped), np.pad(inner.hidden, dropped)
+    front = inner.front if len(inner.front) else np.zeros((plan.front, rank + 1))
+    if plan.factors is None:
+        encoder, onward, bypass, weights = (
+            np.eye(inputs),
+            np.empty((0, inputs)),
+            basis @ bypass,
+            basis @ hidden[:, :-1].T,
+        )
+    else:
+        encoder, weights = basis @ inner.encoder[:, :rank].T, hidden[:, :-1].T
+        onward = inner.encoder[:, rank:].T if len(inner.front) else np.zeros((plan.front, factors))
+    low, high = z.min(axis=0), z.max(axis=0)
+    bent = basis @ front[:, :-1].T, front[:, -1], onward
+    return Network(encoder, low, high, weights, hidden[:, -1], output, bypass, layer[-1], *bent)
+
+
+def _rotated(network: Network, z: Floats, weights: Floats) -> Network:
+    """Uncorrelated factors, largest first, each with its largest loading positive. The decay is blind to rotation."""
+    factors = network.encode(z)
+    factors = (factors - np.average(factors, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    rotation = np.linalg.eigh(factors.T @ factors)[1][:, ::-1]
+    loadings = network.encoder @ rotation
+    largest = loadings[np.abs(loadings).argmax(axis=0), np.arange(len(rotation))]
+    return network.mixed(rotation * np.where(largest < 0.0, -1.0, 1.0))
