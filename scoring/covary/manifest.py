@@ -34,7 +34,11 @@ class Tag(Record):
     max_age: float | None = None  # seconds
     frozen_rows: int | None = None  # this many identical values in a row are a failure; None if rightly flat
     spike: float | None = None  # a larger one-row jump that no other tag shares is a spike
+    step: float | None = None  # the size of an ordinary move between two rows; None if rows are independent
+    related: bool = True  # part of the NLFA; a constant or categorical tag is not
     rebuild_error: float = 1.0  # held-out error of its value rebuilt from the others, in standard deviations
+    persistence: float = Field(default=0.0, ge=0, lt=1)  # the share of that error that lasts to the next row
+    offset_limit: float | None = None  # most that it may differ from its rebuilt value, in standard deviations
     redundant: bool = False  # whether the others know it well enough to convict it
 
 
@@ -93,7 +97,7 @@ class Alerting(Record):
     false_alert_rate: float = Field(default=0.01, gt=0, le=0.2)
     on_delay: int = Field(default=2, ge=1)  # rows above the limit before an alert is raised
     off_delay: int = Field(default=3, ge=1)  # rows below the deadband before it clears
-    deadband: float = Field(default=0.2, ge=0, lt=1)  # as a share of the limit
+    deadband: float = Field(default=0.15, ge=0, lt=1)  # as a share of the limit
 
 
 class Limits(Record):
@@ -106,6 +110,8 @@ class Limits(Record):
     distance: float = Field(gt=0)  # squared distance in factor space
     hole: float = Field(gt=0)  # squared distance to the nearest operating mode
     memory: float = Field(ge=0, lt=1)  # weight of the past in the running means; 0 for independent rows
+    baseline_rows: float = Field(ge=0)  # how slowly repair follows a wandering relation; 0 if it does not wander
+    bend: float = Field(ge=0)  # squared residual that curvature may add, one standard deviation outside the ranges
 
 
 class SelfTest(Record):

@@ -1,6 +1,8 @@
 """A model's names: where each tag goes in a row, and what each result column is called."""
 
+import re
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from covary.arrays import Bytes, Ints
 from covary.manifest import Manifest
-from covary.names import match
+from covary.names import folded, match
 from covary.rows import ALERTS, Results, Status, reason_names
 
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
@@ -22,9 +24,11 @@ class Schema:
         self.manifest = manifest
         self.tags = tuple(tag.name for tag in manifest.tags)
         self.targets = tuple(target.name for target in manifest.targets)
+        self.levels = {tag.name: tag.levels for tag in manifest.tags if tag.levels}
         self._positions = dict.fromkeys([*manifest.unused, *self.targets], -1)
         self._positions |= {tag.live_name: j for j, tag in enumerate(manifest.tags) if tag.live_name}
         self._positions |= {name: j for j, name in enumerate(self.tags)}
+        self._folded = {folded(name) for name in self._positions}
         per_target = [f"{name}{part}" for name in self.targets for part in ("", ".raw", ".low", ".high", ".status")]
         per_tag = [f"{name}.{part}" for part in ("corrected", "contribution", "excess") for name in self.tags]
         taken = {*_ROW_COLUMNS, *per_tag}
@@ -34,6 +38,16 @@ class Schema:
         """The tag's place in a row, or -1 for a column that the model knows and does not use."""
         found = self._positions.get(name)
         return self._positions[match(name, self._positions)] if found is None else found
+
+    def knows(self, name: str) -> bool:
+        return folded(name) in self._folded
+
+    def refuse_misspelt(self, strangers: Sequence[str], absent: Sequence[str]) -> None:
+        """An unknown column that is nearly the name of an absent tag is more likely a slip than an outage."""
+        for name in absent if strangers else ():
+            for near in get_close_matches(name, strangers, n=1, cutoff=0.8):
+                if re.findall(r"\d+", near) == re.findall(r"\d+", name):  # TI-101 and TI-102 are two tags
+                    raise ValueError(f"there is no column for tag {name!r}; is {near!r} a misspelling of it?")
 
     def positions(self, names: Sequence[str]) -> Ints:
         """`position` of each name. A tag may be named only once."""

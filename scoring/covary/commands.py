@@ -1,0 +1,139 @@
+"""What people do to a running unit: lab results, and operators' commands. Each returns a new state."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from covary import lab, memory
+from covary.engine import Engine
+from covary.lab import LabOutcome
+from covary.names import match
+from covary.state import Command, Ledger, State
+
+LOG_LENGTH = 50
+MAX_TEXT = 500
+MAX_OUTAGE = 366 * 86400.0
+
+
+@dataclass(frozen=True)
+class LabSummary:
+    target: str
+    bias: float  # in engineering units, or in logs for a target with a log transform
+    at_limit: bool
+    frozen: bool
+    error: float  # rolling RMS of estimate minus lab result; NaN before the first
+    expected_error: float  # the held-out error in training
+    results: tuple[tuple[float, float, LabOutcome], ...]  # sampling time, value and outcome; oldest first
+
+
+def submit_lab(model: Engine, state: State, target: str, value: float, sampled_at: float) -> tuple[LabOutcome, State]:
+    if not (math.isfinite(value) and math.isfinite(sampled_at)):
+        raise ValueError("a lab result needs a finite value and sampling time")
+    t = _target(model, target)
+    state = model.obeying(model.adopt(state))
+    outcome = lab.absorb(model.goals, memory.feedback(state.memory, model.shape), t, float(sampled_at), float(value))
+    return LabOutcome(outcome), state
+
+
+def lab_summary(model: Engine, state: State) -> list[LabSummary]:
+    kept = memory.feedback(model.adopt(state).memory, model.shape)
+    summaries = []
+    for t, (spec, target) in enumerate(zip(model.manifest.targets, kept.targets, strict=True)):
+        bias = lab.current_bias(model.goals, kept, t)
+        error = math.sqrt(target["error"]) if target["accepted"] else math.nan
+        lines = kept.log[t, : int(target["count"]), : lab.OUTCOME + 1].tolist()
+        results = tuple((time, value, LabOutcome(int(outcome))) for time, value, outcome in lines)
+        at_limit = abs(bias) >= lab.AT_LIMIT * spec.max_bias
+        summaries.append(LabSummary(spec.name, bias, at_limit, bool(target["frozen"]), error, spec.error, results))
+    return summaries
+
+
+def expire(model: Engine, state: State, now: float) -> State:
+    """Return the tags whose outage has lapsed."""
+    for name, expiry in state.ledger.out_of_service.items():
+        if expiry <= now:
+            lapsed = Command(action="return", name=name, who="covary", when=now, note="the outage expired")
+            state = _record(model, model.adopt(state), lapsed)
+    return state
+
+
+def apply(model: Engine, state: State, command: Command) -> State:
+    """Carry out a command and log it. The offset of `accept_offset` is the total; with none, the present one is added."""
+    if not command.who.strip() or max(len(command.who), len(command.note)) > MAX_TEXT:
+        raise ValueError(f"a command needs the name of who gives it; that and its note may have {MAX_TEXT} characters")
+    state = model.adopt(state)
+    state = state._replace(memory=state.memory.copy())
+    on_tag = command.action in ("take_out", "return", "accept_offset")
+    return _record(model, state, (_on_tag if on_tag else _on_target)(model, state, command))
+
+
+def _target(model: Engine, name: str) -> int:
+    return model.schema.targets.index(match(name, model.schema.targets, "target"))
+
+
+def _on_tag(model: Engine, state: State, command: Command) -> Command:
+    j, value = model.schema.position(command.name), command.value
+    if j < 0:
+        raise ValueError(f"the model does not use {command.name!r} as a tag")
+    spec, seen = model.manifest.tags[j], memory.watch(state.memory, model.shape).tags[j]
+    if command.action == "take_out" and (value is None or not 0 < value - command.when <= MAX_OUTAGE):
+        raise ValueError("taking a tag out of service needs an expiry in the next 366 days")
+    if command.action == "return" and spec.name not in state.ledger.out_of_service:
+        raise ValueError(f"tag {spec.name!r} is not out of service")
+    if command.action == "accept_offset":
+        if spec.levels:
+            raise ValueError(f"tag {spec.name!r} is categorical and has no offset")
+        if value is None and not seen["convicted"]:
+            raise ValueError(f"tag {spec.name!r} is not suspect, so its offset is not known; give the amount")
+        value = float(seen["operator_offset"] + seen["offset"] * spec.scale) if value is None else value
+    seen["convicted"], seen["offset"], seen["raw"] = 0.0, 0.0, np.nan
+    return command.model_copy(update={"name": spec.name, "value": value})
+
+
+def _on_target(model: Engine, state: State, command: Command) -> Command:
+    t, kept = _target(model, command.name), memory.feedback(state.memory, model.shape)
+    spec = model.manifest.targets[t]
+    if command.action == "retract_lab":
+        _retract(model, kept, t, command.value)
+    else:
+        amounts = {"set_bias": command.value, "reset_bias": 0.0}
+        bias = amounts.get(command.action, lab.current_bias(model.goals, kept, t))
+        if bias is None or abs(bias) > spec.max_bias:
+            raise ValueError(f"the bias of {spec.name!r} needs a value within ±{spec.max_bias:.6g}")
+        lab.restart(model.goals[t], kept.targets[t], bias)
+        kept.log[t, :, lab.BEFORE] = np.nan  # the operator's word stands, whatever is retracted later
+    return command.model_copy(update={"name": spec.name})
+
+
+def _retract(model: Engine, kept: memory.Feedback, t: int, sampled_at: float | None) -> None:
+    """Put the filter back to before the result, and take the later ones in again."""
+    log = kept.log[t, : int(kept.targets[t]["count"])]
+    counted = log[:, lab.OUTCOME] != LabOutcome.RETRACTED
+    lines = np.flatnonzero(counted & (np.abs(log[:, lab.TIME] - (np.nan if sampled_at is None else sampled_at)) < 1e-3))
+    if not len(lines):
+        raise ValueError(f"none of the last {memory.LAB_LOG} results for this target was sampled at that time")
+    first = int(lines[-1])
+    log[first, lab.OUTCOME] = LabOutcome.RETRACTED
+    if not np.isnan(log[first, lab.BEFORE]):
+        kept.targets[t : t + 1].view(np.float64)[: memory.FILTER_FIELDS] = log[first, lab.BEFORE : memory.LAB_COLUMNS]
+        for line in range(first + 1, len(log)):
+            if counted[line]:
+                lab.learn(model.goals, kept, t, line)
+
+
+def _record(model: Engine, state: State, command: Command) -> State:
+    ledger, name, action = state.ledger, command.name, command.action
+    outages, offsets, frozen = dict(ledger.out_of_service), dict(ledger.offsets), set(ledger.frozen)
+    if action == "take_out":
+        outages[name] = command.value or 0.0
+    elif action == "return":
+        del outages[name]
+    elif action == "accept_offset":
+        offsets[name] = command.value or 0.0
+    elif action in ("freeze_bias", "unfreeze_bias"):
+        frozen = frozen | {name} if action == "freeze_bias" else frozen - {name}
+    offsets = {tag: offset for tag, offset in offsets.items() if offset}
+    log = (*ledger.log, command)[-LOG_LENGTH:]
+    ledger = Ledger(out_of_service=outages, offsets=offsets, frozen=tuple(sorted(frozen)), log=log)
+    return model.obeying(state._replace(ledger=ledger))

@@ -1,0 +1,178 @@
+"""The one scoring path: (model, state, rows) -> (results, state)."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from covary import lab, memory
+from covary.arrays import Bools, Floats, Ints
+from covary.clock import place
+from covary.diagnosis import new_scratch
+from covary.estimates import finish
+from covary.expressions import Expression
+from covary.judge import Given, Judged, judge
+from covary.lags import plan, unit_features
+from covary.manifest import Manifest
+from covary.monitor import Learned, compile_monitor, depth
+from covary.rows import Results, Rows
+from covary.schema import Schema
+from covary.state import State
+from covary.statistics import OFFSETS
+
+PREDICT_ROWS = 2048  # per run of the graph, so that its intermediate arrays stay in cache
+
+
+class Engine:
+    """Safe to share between threads. Training runs one with no targets to calibrate limits and repair its rows."""
+
+    def __init__(
+        self, manifest: Manifest, learned: Learned, predict: Callable[[Floats], Floats] | None = None, version: str = ""
+    ) -> None:
+        self.manifest, self.learned, self.version, self.schema = manifest, learned, version, Schema(manifest)
+        self.goals = lab.compile_goals(manifest)
+        self._predict, self._monitor = predict, compile_monitor(manifest, learned)
+        self._lags = plan(manifest.features, [*self.schema.tags, *(tag.name for tag in manifest.calculated)])
+        sizes = (len(manifest.tags), learned.weights.shape[1], len(self._lags.sources), depth(manifest))
+        self.shape = memory.Shape(*sizes, len(manifest.targets))
+        self._running = Expression(manifest.running, self.schema.levels) if manifest.running else None
+        self._formulas = [(Expression(tag.formula, self.schema.levels), tag.typical) for tag in manifest.calculated]
+        self._threads = threading.local()
+        self._fresh = self._fresh_memory()
+
+    def fresh_state(self) -> State:
+        return State(self.version, self._fresh)
+
+    def adopt(self, state: State) -> State:
+        """Carry a unit over from another model: operators' orders stay; lags, timers and bias start afresh."""
+        if state.version == self.version and len(state.memory) == len(self._fresh):
+            return state
+        return self.obeying(state._replace(version=self.version, memory=self._fresh))
+
+    def obeying(self, state: State) -> State:
+        """A new revision of the state whose memory follows its ledger."""
+        values, ledger = state.memory.copy(), state.ledger
+        tags, targets = memory.watch(values, self.shape).tags, memory.feedback(values, self.shape).targets
+        tags["out_of_service"] = [name in ledger.out_of_service for name in self.schema.tags]
+        tags["operator_offset"] = [ledger.offsets.get(name, 0.0) for name in self.schema.tags]
+        targets["frozen"] = [name in ledger.frozen for name in self.schema.targets]
+        return state._replace(memory=values, revision=state.revision + 1)
+
+    def step(self, state: State, rows: Rows, labs: Floats | None = None) -> tuple[Results, State]:
+        """Score one unit's next rows. `labs` is (n, t, 2): value and sampling time of results that arrive with them."""
+        results, states = self.step_many([state], rows, np.array([0, len(rows.values)]), labs)
+        return results, states[0]
+
+    def step_many(
+        self, states: Sequence[State], rows: Rows, bounds: Ints, labs: Floats | None = None
+    ) -> tuple[Results, list[State]]:
+        """Score several units at once; unit k owns rows bounds[k]:bounds[k + 1]."""
+        edges = bounds.tolist()
+        if len(edges) != len(states) + 1 or edges[0] != 0 or edges[-1] != len(rows.values) or edges != sorted(edges):
+            raise ValueError("bounds must rise from 0 to the number of rows, with one interval for each state")
+        states = [self.adopt(state) for state in states]
+        memories = np.array([state.memory for state in states]).reshape(len(states), len(self._fresh))
+        results, judged = self._judge(memories, bounds, rows, 0)
+        if self._predict is not None:
+            count = len(rows.values)
+            if labs is not None and labs.shape != (count, self.shape.targets, 2):
+                raise ValueError(f"lab results must have shape {(count, self.shape.targets, 2)}, not {labs.shape}")
+            inputs = self.with_calculated(judged.repaired)
+            features = unit_features(self._lags, self.shape, memories, bounds, inputs, judged.steps)
+            raw = np.empty((count, self.shape.targets))
+            for start in range(0, count, PREDICT_ROWS):
+                raw[start : start + PREDICT_ROWS] = self._predict(features[start : start + PREDICT_ROWS])
+            arriving = np.empty((count, 0, 2)) if labs is None else labs
+            finish(self.goals, self.shape, memories, bounds, raw, arriving, judged, results)
+        # Copies, so that one idle unit does not keep a whole batch's memory alive.
+        return results, [
+            State(self.version, after.copy(), state.ledger, state.sequence, state.revision + 1)
+            for state, after in zip(states, memories, strict=True)
+        ]
+
+    def times(self, state: State, rows: Rows) -> Floats:
+        """The times that `step` would give these rows."""
+        times = np.full(len(rows.values), np.nan) if rows.times is None else np.array(rows.times, dtype=np.float64)
+        place(memory.watch(state.memory.copy(), self.shape).unit, times, self.manifest.period or 0.0)
+        return times
+
+    def inspect(self, rows: Rows, *, trace: bool = False) -> tuple[Results, Judged]:
+        """The checks and repair alone, from a fresh state, with the statistics behind them if `trace` is set."""
+        columns = OFFSETS + 2 * self.shape.tags if trace else 0
+        return self._judge(self._fresh[None].copy(), np.array([0, len(rows.values)]), rows, columns)
+
+    def with_calculated(self, repaired: Floats) -> Floats:
+        """The rows with a further column for each calculated tag."""
+        if not self._formulas:
+            return repaired
+        columns = [
+            np.nan_to_num(formula(lambda name: repaired[:, self.schema.position(name)], len(repaired)), nan=typical)
+            for formula, typical in self._formulas
+        ]
+        return np.column_stack([repaired, *columns])
+
+    def _judge(self, memories: Floats, bounds: Ints, rows: Rows, trace: int) -> tuple[Results, Judged]:
+        given, (m, t) = self._given(rows), (self.shape.tags, self.shape.targets)
+        n = len(given.values)
+        results = Results(
+            np.empty(n),
+            np.empty(n, np.uint8),
+            np.empty(n, np.uint32),
+            np.empty((n, 2)),
+            np.empty((n, 2), np.bool_),
+            np.empty((n, 2), np.int8),
+            np.empty((n, m), np.uint8),
+            np.empty((n, m)),
+            np.empty((n, m)),
+            np.empty((n, m)),
+            np.empty((n, t, 4)),
+            np.empty((n, t), np.uint8),
+        )
+        judged = Judged(np.empty((n, m)), np.empty(n, np.int64), np.zeros((n, t)), np.empty((n, trace)))
+        if not hasattr(self._threads, "scratch"):
+            self._threads.scratch = new_scratch(self._monitor)
+        judge(self._monitor, self.shape, memories, bounds, given, self._threads.scratch, results, judged)
+        return results, judged
+
+    def _given(self, rows: Rows) -> Given:
+        n, m = len(rows.values), self.shape.tags
+        values = _checked("values", rows.values, (n, m), np.float64)
+        times = np.full(n, np.nan) if rows.times is None else _checked("times", rows.times, (n,), np.float64)
+        distrusted, ages = np.empty((n, 0), np.bool_), np.empty((n, 0))
+        if rows.distrusted is not None:
+            distrusted = _checked("qualities", rows.distrusted, (n, m), np.bool_)
+        if rows.ages is not None:
+            ages = _checked("ages", rows.ages, (n, m), np.float64)
+        return Given(values, times, distrusted, ages, self._stopped(values, distrusted))
+
+    def _stopped(self, values: Floats, distrusted: Bools) -> Bools:
+        """Where the running condition cannot be told the unit counts as running, and its missing tag shows."""
+        if self._running is None:
+            return np.zeros(len(values), np.bool_)
+
+        def column(name: str) -> Floats:
+            j = self.schema.position(name)
+            unusable = np.isin(values[:, j], self.manifest.tags[j].sentinels) | np.isinf(values[:, j])
+            return np.where(unusable | distrusted[:, j] if distrusted.size else unusable, np.nan, values[:, j])
+
+        stopped: Bools = self._running(column, len(values)) == 0
+        return stopped
+
+    def _fresh_memory(self) -> Floats:
+        values = np.zeros(memory.size(self.shape))
+        seen, targets = memory.watch(values, self.shape), memory.feedback(values, self.shape).targets
+        seen.unit["lag_head"] = -1
+        seen.tags["raw"], seen.tags["deficit"] = np.nan, np.inf
+        seen.tags["z"] = [(tag.typical - tag.mean) / tag.scale for tag in self.manifest.tags]
+        targets["spread"] = 1.0
+        for goal, target in zip(self.goals, targets, strict=True):
+            lab.restart(goal, target)
+        return values
+
+
+def _checked(name: str, array: Floats | Bools, shape: tuple[int, ...], dtype: type) -> memory.Records:
+    """One layout only, since kernels check no bounds and would be compiled again for a read-only array."""
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    ready = array.dtype == dtype and array.flags.carray
+    return array if ready else np.array(array, dtype=dtype, order="C")

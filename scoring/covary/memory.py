@@ -1,0 +1,146 @@
+"""The layout of a unit's memory: one flat float64 array that kernels view as records.
+
+Stored states hold this array as it is, so a change here is a new state format.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from covary.arrays import Floats
+from covary.jit import kernel
+
+Records = NDArray[Any]
+Entry = Any  # one element of `Records`
+
+
+def floats(*names: str) -> np.dtype[Any]:
+    return np.dtype([(name, np.float64) for name in names])
+
+
+UNIT = floats(
+    "started",  # 1 after the first row
+    "time",  # of the latest row
+    "slot_time",  # of its slot on the grid of periods
+    "behind",  # rows in a row that came out of order, and the time of the last of them
+    "behind_time",
+    "settled",  # rows since the history last restarted
+    "judged",  # 1 if the row before was judged, so that this one can be compared with it
+    "smoothed",  # running means, see covary.statistics
+    "dynamic",
+    "baseline_rows",
+    "unexplained",  # rows in a row with a violation that no sensor explains
+    "upset",  # 1 from then until the violation ends
+    "lag_head",  # newest slot of the lag history, or -1
+    "tick",  # rows of plant time so far
+    "recent_count",  # predictions kept for lab results, see covary.lab
+    "sparse_count",
+)
+ALERT = floats("on", "count")
+TAG = floats(
+    "raw",  # last value received
+    "run",  # rows for which it has not changed
+    "changed_at",
+    "z",  # last value used, standardised
+    "operator_offset",
+    "out_of_service",
+    "offset",  # running mean of measured minus rebuilt
+    "convicted",  # 1 while it is held to be inconsistent with the others
+    "calm",  # rows in a row for which a convicted tag has agreed with them again
+    "deficit",  # how much worse than the convicted tag it explains the violation; infinite if it is no rival
+    "carry",  # measured minus rebuilt when last trusted, fading
+    "carry_share",  # how much of that is left
+)
+TARGET = floats(
+    "slow",  # the bias: a lasting part and a fading part, with their covariance
+    "fading",
+    "slow_var",
+    "cross_var",
+    "fading_var",
+    "tick",  # when they were last updated
+    "spread",  # squared ratio of the errors seen to the errors expected
+    "error",  # rolling mean square error against the lab
+    "accepted",  # number of results
+    "surprise",  # error of the last result, if that was rejected as implausible
+    "frozen",
+    "effect",  # of rebuilt tags that are still in the lag history
+    "count",  # results in the log
+)
+FILTER_FIELDS = 10  # the leading fields of TARGET, which a lab result changes
+RECENT, SPARSE, LAB_LOG = 256, 128, 24
+LAB_COLUMNS = 5 + FILTER_FIELDS  # time, value, outcome, slot's raw prediction and bias; then the filter before it
+_UNIT, _ALERT, _TAG, _TARGET = (len(dtype) for dtype in (UNIT, ALERT, TAG, TARGET))
+
+
+class Shape(NamedTuple):
+    tags: int
+    residuals: int
+    lagged: int  # columns in the lag history
+    depth: int  # its rows
+    targets: int
+
+
+class Watch(NamedTuple):
+    """What the checks remember."""
+
+    unit: Records  # (1,)
+    alerts: Records  # (2,)
+    tags: Records  # (m,)
+    previous: Floats  # (residuals,) of the row before
+    shifted: Floats  # (residuals,) their running mean
+    baseline: Floats  # (residuals,) their slow mean, where the relation wanders
+
+
+class Feedback(NamedTuple):
+    """What the estimates remember."""
+
+    unit: Records
+    targets: Records  # (t,)
+    predictions: Floats  # (RECENT + SPARSE, 2 + 2t) time, tick, then raw and bias per target
+    log: Floats  # (t, LAB_LOG, LAB_COLUMNS + 1) oldest first; the last column is the sample's tick
+
+
+@kernel
+def watch_size(shape: Shape) -> int:
+    return _UNIT + 2 * _ALERT + shape.tags * _TAG + 3 * shape.residuals
+
+
+def size(shape: Shape) -> int:
+    predictions = (RECENT + SPARSE) * (2 + 2 * shape.targets) if shape.targets else 0
+    per_target = _TARGET + LAB_LOG * (LAB_COLUMNS + 1)
+    return watch_size(shape) + shape.lagged * shape.depth + shape.targets * per_target + predictions
+
+
+@kernel
+def watch(memory: Floats, shape: Shape) -> Watch:
+    tags = _UNIT + 2 * _ALERT
+    at, q = tags + shape.tags * _TAG, shape.residuals
+    return Watch(
+        memory[:_UNIT].view(UNIT),
+        memory[_UNIT:tags].view(ALERT),
+        memory[tags:at].view(TAG),
+        memory[at : at + q],
+        memory[at + q : at + 2 * q],
+        memory[at + 2 * q : at + 3 * q],
+    )
+
+
+@kernel
+def history(memory: Floats, shape: Shape) -> Floats:
+    """(lagged, depth): a ring of past values for each column."""
+    at = watch_size(shape)
+    return memory[at : at + shape.lagged * shape.depth].reshape(shape.lagged, shape.depth)
+
+
+@kernel
+def feedback(memory: Floats, shape: Shape) -> Feedback:
+    targets = watch_size(shape) + shape.lagged * shape.depth
+    log = targets + shape.targets * _TARGET
+    predictions = log + shape.targets * LAB_LOG * (LAB_COLUMNS + 1)
+    return Feedback(
+        memory[:_UNIT].view(UNIT),
+        memory[targets:log].view(TARGET),
+        memory[predictions:].reshape(-1, 2 + 2 * shape.targets),
+        memory[log:predictions].reshape(shape.targets, LAB_LOG, LAB_COLUMNS + 1),
+    )

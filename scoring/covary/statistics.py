@@ -1,0 +1,128 @@
+"""How far a row is from the relation, and how far from the training region."""
+
+import math
+
+from covary.arrays import Floats
+from covary.decoder import Point, Relation
+from covary.jit import rowwise
+from covary.linalg import add_product, dot
+from covary.memory import Entry, Records, Watch
+from covary.monitor import Dynamics
+
+INSTANT, SMOOTHED, SHIFTED, DYNAMIC, DISTANCE, HOLE, OFFSETS = range(7)  # columns of a calibration trace
+WIND_UP = 2.0  # running means stop at this multiple of their limits, so that an alert ends soon after its cause
+BASELINE_SHARE = 0.7  # of the limit: a relation may wander only so far before repair stops following it
+OFFSET_MEMORY = 0.6  # the running mean of a tag's offset forgets faster than the others, to name a sensor soon
+
+
+@rowwise
+def violation(e: Floats, baseline: Floats) -> float:
+    """Squared weighted residuals against the relation as trained. Points carry theirs against the baseline."""
+    total = 0.0
+    for k in range(len(baseline)):
+        total += (e[k] + baseline[k]) ** 2
+    return total
+
+
+@rowwise
+def offsets(
+    rel: Relation, linear_t: Floats, inner_t: Floats, rules: Records, point: Point, nodes: Floats, out: Floats
+) -> None:
+    """For each tag alone: its value minus the value that would fit the others best, to first order."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    if len(nodes):
+        for k in range(len(nodes)):
+            nodes[k] = dot(rel.outer[k], point.e) * (1.0 - point.active[k] ** 2)
+        add_product(nodes, inner_t, out)
+        for j in range(len(out)):
+            out[j] = out[j] if rel.low[j] <= point.z[j] <= rel.high[j] else 0.0
+    add_product(point.e, linear_t, out)
+    for j in range(len(out)):
+        out[j] /= rules[j].norm
+
+
+@rowwise
+def update_running(
+    settings: Entry, dynamics: Dynamics, seen: Watch, e: Floats, allowance: float, stats: Floats
+) -> float:
+    """Take a repaired row into the running means. Returns the worst statistic over its limit."""
+    unit, keep, count = seen.unit[0], settings.memory, len(seen.baseline)
+    instant, surprise, shifted, shrink = 0.0, 0.0, 0.0, 1.0 / math.sqrt(allowance)
+    for k in range(count):
+        value = (e[k] + seen.baseline[k]) * shrink
+        instant += value**2
+        surprise += (value - dynamics.carry_over[k] * seen.previous[k]) ** 2 * dynamics.surprise_weights[k]
+        seen.previous[k] = value
+        seen.shifted[k] = keep * seen.shifted[k] + (1 - keep) * value
+        shifted += seen.shifted[k] ** 2 * dynamics.shift_weights[k]
+    if shifted > WIND_UP * settings.shifted:
+        for k in range(count):
+            seen.shifted[k] *= math.sqrt(WIND_UP * settings.shifted / shifted)
+        shifted = WIND_UP * settings.shifted
+    unit.smoothed = min(keep * unit.smoothed + (1 - keep) * instant, WIND_UP * settings.smoothed)
+    if unit.judged:
+        unit.dynamic = min(keep * unit.dynamic + (1 - keep) * surprise, WIND_UP * settings.dynamic)
+    stats[INSTANT], stats[SMOOTHED], stats[SHIFTED], stats[DYNAMIC] = instant, unit.smoothed, shifted, unit.dynamic
+    if not keep:
+        return float(instant / settings.instant)
+    running = max(unit.smoothed / settings.smoothed, shifted / settings.shifted, unit.dynamic / settings.dynamic)
+    return float(max(instant / settings.instant, running))
+
+
+@rowwise
+def forget(settings: Entry, seen: Watch) -> None:
+    """Drop what a newly found fault put into the running means, so that they can show the next one."""
+    unit = seen.unit[0]
+    unit.smoothed, unit.dynamic, unit.judged = 0.5 * settings.smoothed, 0.5 * settings.dynamic, 0.0
+    for k in range(len(seen.shifted)):
+        seen.shifted[k] = 0.0
+    for j in range(len(seen.tags)):
+        seen.tags[j].offset *= seen.tags[j].convicted
+
+
+@rowwise
+def follow_baseline(settings: Entry, seen: Watch, e: Floats) -> None:
+    unit, baseline = seen.unit[0], seen.baseline
+    unit.baseline_rows = min(unit.baseline_rows + 1, settings.baseline_rows)
+    for k in range(len(baseline)):
+        baseline[k] += e[k] / (unit.baseline_rows + 2)
+    size = dot(baseline, baseline) / (BASELINE_SHARE * settings.instant)
+    if size > 1:
+        for k in range(len(baseline)):
+            baseline[k] /= math.sqrt(size)
+
+
+@rowwise
+def outside(rules: Records, z: Floats, excess: Floats) -> tuple[float, float]:
+    """Fills in how far each tag is past its training range.
+
+    Returns the range index, and the second largest excess in standard deviations, which one failed sensor cannot raise.
+    """
+    worst, first, second = 0.0, 0.0, 0.0
+    for j in range(len(z)):
+        rule = rules[j]
+        value, half = z[j] * rule.scale + rule.mean, 0.5 * (rule.high - rule.low)
+        away = value - rule.low - half
+        worst = max(worst, abs(away) / (half + rule.margin))
+        excess[j] = 0.0
+        if abs(away) - half > 1e-6 * rule.margin:  # not mere rounding
+            excess[j] = math.copysign(abs(away) - half, away)
+            beyond = rule.related * (abs(away) - half) / rule.scale
+            first, second = max(first, beyond), max(second, min(first, beyond))
+    return worst**2, second
+
+
+@rowwise
+def nearest_mode(centres: Floats, weights: Floats, factors: Floats) -> float:
+    """Squared distance to the nearest operating mode, each measured by its own spread; 0 if there are none."""
+    best = math.inf if len(centres) else 0.0
+    for mode in range(len(centres)):
+        total = 0.0
+        for a in range(len(factors)):
+            along = 0.0
+            for b in range(len(factors)):
+                along += weights[mode, a, b] * (factors[b] - centres[mode, b])
+            total += along**2
+        best = min(best, total)
+    return best
