@@ -1,0 +1,56 @@
+"""Soft sensors as one ONNX graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skl2onnx import convert_sklearn
+from skl2onnx.common.data_types import DoubleTensorType
+from sklearn.base import BaseEstimator
+
+from covary.manifest import Feature
+from covary_training.mars.export import add_prediction
+from covary_training.onnx_graph import Graph, register
+from covary_training.soft_sensor.blend import Blend
+from covary_training.soft_sensor.sensor import SoftSensor
+
+OPSET = 17
+
+
+@dataclass(eq=False)
+class SideBySide(BaseEstimator):  # type: ignore[misc]
+    """Fitted blends, each with the columns that it reads of one shared table."""
+
+    blends: list[Blend]
+    columns: list[list[int]]
+
+
+def predict_graph(sensors: Sequence[SoftSensor]) -> tuple[tuple[Feature, ...], bytes]:
+    """The union of the sensors' features, and a graph from "features" (n, f) to "prediction" (n, sensors)."""
+    features = tuple(dict.fromkeys(feature for sensor in sensors for feature in sensor.features))
+    columns = [[features.index(feature) for feature in sensor.features] for sensor in sensors]
+    model = convert_sklearn(
+        SideBySide([sensor.estimator for sensor in sensors], columns),
+        name="predict",
+        initial_types=[("features", DoubleTensorType([None, len(features)]))],
+        final_types=[("prediction", DoubleTensorType([None, len(sensors)]))],
+        target_opset=OPSET,
+    )
+    return features, model.SerializeToString(deterministic=True)
+
+
+def _add_all(graph: Graph, model: SideBySide, rows: str) -> str:
+    outputs = [
+        _add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1))
+        for blend, columns in zip(model.blends, model.columns, strict=True)
+    ]
+    return graph.node("Concat", *outputs, axis=1)
+
+
+def _add_blend(graph: Graph, blend: Blend, rows: str) -> str:
+    z = graph.clip(graph.node("Div", graph.node("Sub", rows, blend.mean_), blend.scale_), blend.low_, blend.high_)
+    base = graph.node("Gemm", z, blend.ridge_.coef_[:, None], [blend.ridge_.intercept_])
+    return graph.node("Add", base, graph.node("Mul", add_prediction(graph, blend.spline_, z), [blend.weight_]))
+
+
+register(Blend, _add_blend, lambda _: 1)
+register(SideBySide, _add_all, lambda model: len(model.blends))

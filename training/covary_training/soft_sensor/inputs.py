@@ -1,0 +1,26 @@
+"""The cleaned table that a soft sensor learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from covary.arrays import Floats, Ints
+from covary.lags import lagged
+from covary.manifest import Feature
+
+
+@dataclass(frozen=True)
+class Inputs:
+    names: tuple[str, ...]
+    values: Floats  # (n, c) finite, in engineering units and time order
+    steps: Ints  # (n,) periods since the row before, as `covary.lags.lagged` takes them
+    levels: dict[str, int]  # categorical columns hold a level's index; this is how many levels each has
+    regular: bool  # False forbids lags
+
+    def table(self, features: Sequence[Feature], rows: Ints) -> Floats:
+        return lagged(features, self.names, self.values, self.steps, rows)
+
+    def present(self, name: str) -> list[Feature]:
+        """A tag as it is now: its value, or an indicator for each level."""
+        if name in self.levels:
+            return [Feature(tag=name, level=level) for level in range(self.levels[name])]
+        return [Feature(tag=name)]
