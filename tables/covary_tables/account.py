@@ -34,6 +34,10 @@ class Ledger:
             named.update(dict.fromkeys(tags))
             self._entries[what, reason] = (before + int(count), named)
 
+    def absorb(self, other: "Ledger") -> None:
+        for note in other.notes():
+            self.add(note.count, note.what, note.reason, *note.tags)
+
     def notes(self) -> tuple[Note, ...]:
         entries = sorted(self._entries.items())
         return tuple(Note(count, tuple(tags), reason, what) for (what, reason), (count, tags) in entries)

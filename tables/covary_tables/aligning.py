@@ -1,0 +1,191 @@
+"""Tags on different clocks onto one. No value is put on a row before its own time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from covary_tables.account import Ledger, TableError
+from covary_tables.dates import DAY, HOUR, SECOND
+from covary_tables.options import ReadOptions, nanoseconds
+from covary_tables.ordering import Piece
+from covary_tables.stacking import stack_columns
+from covary_tables.stamps import Times
+
+MAX_CELLS = 500_000_000
+EVENT_FILL = 0.6  # a tag that fills less of a wide table is not scanned with its rows
+_ROUND_PERIODS = np.array(
+    [SECOND // 1000 * n for n in (1, 10, 100, 200, 500)]
+    + [SECOND * n * scale for scale in (1, 60) for n in (1, 2, 5, 10, 15, 20, 30)]
+    + [HOUR * n for n in (1, 2, 4, 6, 8, 12, 24, 168)]
+)
+
+
+@dataclass(frozen=True)
+class _Samples:
+    name: str
+    times: Times  # rising, on an axis that runs straight through clock changes
+    values: pd.Series
+    file_step: int  # of the wide file it came in, else 0
+    beside_target: bool
+
+
+def is_event_log(filled: Sequence[int], rows: int) -> bool:
+    """Whether a wide table has a row for each change of any tag, so that every tag is blank on most rows."""
+    return rows >= 20 and max(filled, default=0) < EVENT_FILL * rows and sum(filled) >= 0.95 * rows
+
+
+def align(pieces: Sequence[Piece], options: ReadOptions, sparse: set[str], ledger: Ledger) -> Piece:
+    ends = np.unique(np.concatenate([(piece.times[piece.again] // HOUR + 1) * HOUR for piece in pieces]))
+    tags = _samples(pieces, ends, sparse, bool(options.period or options.hold))
+    pace = [tag for tag in tags if tag.name not in sparse and not tag.beside_target and len(tag.times)]
+    pace = pace or [tag for tag in tags if len(tag.times)]
+    if not pace:
+        raise TableError("There are no values to align.")
+    clock = _grid(pace, nanoseconds(options.period), len(tags)) if options.period else _clock(pace, len(tags), ledger)
+    _check_size(len(clock), len(tags))
+    step = _step(clock) or (nanoseconds(options.period) if options.period else DAY)
+    columns = {}
+    for tag in tags:
+        slow_file = tag.file_step >= max(10 * step, HOUR) and not options.hold
+        if (
+            tag.name in sparse
+            or tag.values.dtype.kind == "M"
+            or slow_file
+            or (tag.beside_target and tag.file_step > step)
+        ):
+            picks = _placed(tag, clock, step, ledger)
+        else:
+            picks = _held(tag, clock, step, options, ledger)
+        columns[tag.name] = tag.values.array.take(picks, allow_fill=True)
+        unused = tag.values.notna().to_numpy(copy=True)
+        unused[picks[picks >= 0]] = False
+        ledger.add(int(unused.sum()), "value", "dropped: replaced before the next row, or far from any row", tag.name)
+    repeats = ends + HOUR * np.arange(len(ends))  # where each second pass begins on the straight axis
+    passed = np.searchsorted(repeats, clock, side="right")
+    again = passed > np.searchsorted(repeats + HOUR, clock, side="right")
+    return Piece(pd.DataFrame(columns), clock - passed * HOUR, again, pieces[0].zoned)
+
+
+def _samples(pieces: Sequence[Piece], ends: Times, sparse: set[str], skip_blanks: bool) -> list[_Samples]:
+    largest = max(pieces, key=lambda piece: len(piece.times))
+    found: dict[str, list[_Samples]] = {}
+    for piece in pieces:
+        times = piece.times + HOUR * (np.searchsorted(ends, piece.times, side="right") + piece.again)
+        lab = piece.wide and 2 * len(piece.times) <= len(largest.times) and _step(times) != _step(largest.times)
+        lab = lab and not sparse.isdisjoint(piece.frame.columns)
+        filled = piece.frame.count()
+        events = piece.wide and is_event_log(filled.tolist(), len(times))
+        step = _step(times) if piece.wide and not events else 0
+        for name, values in piece.frame.items():
+            # Where blanks are the rule they mean "no new sample"; elsewhere a blank is a bad value and ends a hold.
+            thin = piece.wide and (events or (skip_blanks and filled[name] < EVENT_FILL * len(times)))
+            rows = values.notna().to_numpy() if thin else slice(None)
+            found.setdefault(name, []).append(_Samples(name, times[rows], values.iloc[rows], step, lab))
+    return [_joined(parts) for parts in found.values()]
+
+
+def _joined(parts: list[_Samples]) -> _Samples:
+    first, times, values = parts[0], parts[0].times, parts[0].values
+    if len(parts) > 1:
+        times, values = np.concatenate([part.times for part in parts]), stack_columns([part.values for part in parts])
+    if not (np.diff(times) > 0).all():  # of samples at one time, the last with a value wins
+        order = np.lexsort((values.notna().to_numpy(), times))
+        times, values = times[order], values.iloc[order]
+    return _Samples(
+        first.name, times, values, min(part.file_step for part in parts), all(p.beside_target for p in parts)
+    )
+
+
+def _gaps(times: Times) -> Times:
+    gaps = np.diff(times)
+    return gaps[gaps > 0]
+
+
+def _step(times: Times) -> int:
+    gaps = _gaps(times)
+    return int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 0
+
+
+def _clock(tags: list[_Samples], width: int, ledger: Ledger) -> Times:
+    """The tags' own times if they share a scan, else a round period near their typical one."""
+    clocks: dict[bytes, tuple[Times, int]] = {}
+    for tag in tags:
+        key = tag.times.tobytes()
+        clocks[key] = (tag.times, clocks.get(key, (None, 0))[1] + 1)
+    distinct = [(np.unique(times), count) for times, count in clocks.values()]
+    union, position = np.unique(np.concatenate([times for times, _ in distinct]), return_inverse=True)
+    busiest = max((times for times, _ in distinct), key=len)
+    if len(busiest) < 2 or (_step(union) >= _step(busiest) and _gaps(union).min() >= _gaps(busiest).min()):
+        return union
+    # Each tag votes for its own times, with as many votes as it has samples.
+    votes = np.bincount(position, np.concatenate([np.full(len(times), len(times) * n) for times, n in distinct]))
+    total = sum(len(times) * count for times, count in distinct)
+    common = union[votes > 0.5 * total]
+    if len(common) >= 0.8 * len(busiest) and (
+        len(common) > 0.5 * len(union) or _regular(common) or any(t.file_step for t in tags)
+    ):
+        return np.asarray(common)
+    typical = np.median([step for tag in tags if (step := _step(tag.times))])
+    period = int(_ROUND_PERIODS[np.abs(np.log(_ROUND_PERIODS / typical)).argmin()])
+    grid = _grid(tags, period, width)
+    ledger.add(len(grid), "row", f"made, {period / SECOND:g} s apart, as the tags share no clock; --period sets this")
+    return grid
+
+
+def _regular(times: Times) -> bool:
+    gaps = _gaps(times)
+    return len(gaps) > 1 and bool((np.abs(gaps / _step(times) - 1) < 0.2).mean() >= 0.6)
+
+
+def _grid(tags: list[_Samples], period: int, width: int) -> Times:
+    first = -(-min(int(tag.times[0]) for tag in tags) // period)
+    last = -(-max(int(tag.times[-1]) for tag in tags) // period)
+    _check_size(last - first + 1, width)
+    return np.arange(first, last + 1) * period
+
+
+def _check_size(rows: int, width: int) -> None:
+    if rows * (width + 4) > MAX_CELLS:
+        raise TableError(
+            f"Aligned, this would be {rows:,} rows of {width:,} tags, above the limit of {MAX_CELLS:,} cells. "
+            "Give a longer --period, or remove rows with stray dates."
+        )
+
+
+def _placed(tag: _Samples, clock: Times, step: int, ledger: Ledger) -> Times:
+    """Each sample on the first row at or after its time."""
+    samples = np.flatnonzero(tag.values.notna().to_numpy())
+    rows = np.searchsorted(clock, tag.times[samples])
+    late = clock[np.minimum(rows, len(clock) - 1)] - tag.times[samples]
+    near = (late >= 0) & (late < np.where(rows == 0, step, 1.5 * step))
+    picks = np.full(len(clock), -1)
+    np.maximum.at(picks, rows[near], samples[near])
+    ledger.add(int((late[near] > 0).sum()), "value", "taken as lab results and put on the next row only", tag.name)
+    return picks
+
+
+def _held(tag: _Samples, clock: Times, step: int, options: ReadOptions, ledger: Ledger) -> Times:
+    """On each row the latest sample, unless it is overdue."""
+    if not len(tag.times):
+        return np.full(len(clock), -1)
+    picks = np.searchsorted(tag.times, clock, side="right") - 1
+    age = clock - tag.times[picks]
+    exact = int((age == 0).sum())
+    span = np.searchsorted(clock, tag.times[-1], side="right") - np.searchsorted(clock, tag.times[0])
+    gaps = _gaps(tag.times)
+    if options.hold:
+        limit = float(nanoseconds(options.hold))
+    elif exact == len(gaps) + 1 > 1 and exact >= 0.6 * span and _step(tag.times) <= 1.2 * step:
+        limit = 0  # scanned with every row, so a row without it is a gap
+    elif _regular(tag.times) or tag.file_step:
+        limit = max(1.5 * _step(tag.times), step)
+    elif len(gaps) < 10:
+        limit = np.inf  # stored on change, and hardly changes: a set-point or a mode
+    else:
+        limit = max(min(1.5 * np.quantile(gaps, 0.99), 100 * _step(tag.times)), step)
+    picks[(age < 0) | (age > limit)] = -1
+    carried = (picks >= 0) & (age > 0) & tag.values.notna().to_numpy()[picks]
+    ledger.add(int(carried.sum()), "value", "carried forward from the tag's latest sample", tag.name)
+    return picks

@@ -1,0 +1,199 @@
+"""CSV in its dialects, and tables lined up with spaces."""
+
+import csv
+import functools
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from covary_tables.account import Ledger, TableError
+from covary_tables.header import HEAD_ROWS, Header, Kind, Row, find_header, kind
+from covary_tables.numbers import find_mark, plain_floats
+from covary_tables.options import ReadOptions
+from covary_tables.source import BLOCK_CELLS, Block, Reader, Source, by_column
+
+BLOCK_BYTES = 1 << 22
+_HEAD_BYTES = 1 << 16
+_GAPS, _SPACES = "  ", " "  # columns apart by two or more spaces, or by any
+_DELIMITERS = (",", ";", "\t", "|", _GAPS, _SPACES)
+_WORD = re.compile(r'"([^"]*)"|(\d[\d:.]* [AP]M\b|\S+)')
+_RULE = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*")
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header."""
+
+    path: Path
+    encoding: str
+    delimiter: str
+    lines: int  # above the body
+    offset: int  # the same in bytes of UTF-8
+    width: int
+
+    def open(self) -> pa.NativeFile:
+        stream = _open(self.path, self.encoding)
+        stream.read(self.offset)
+        return stream
+
+
+def open_delimited(path: Path, options: ReadOptions, ledger: Ledger) -> Source:
+    encoding = _encoding(path, options.encoding)
+    with io.TextIOWrapper(_open(path, encoding), "utf-8", newline="") as file:
+        raw = list(itertools.islice(file, HEAD_ROWS))
+    lines = [line.lstrip("\ufeff") for line in raw]
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # Excel's hint
+    delimiter = {"tab": "\t", "space": _SPACES}.get(options.delimiter or "", options.delimiter)
+    delimiter = delimiter or (declared[1] if declared else _delimiter(lines))
+    numbered = list(_rows(lines, delimiter, strict=False))
+    rows = [[] if declared and i == 0 else [cell.strip() for cell in row] for i, (_, row) in enumerate(numbered)]
+    header = find_header(rows, options, spaced=delimiter in (_GAPS, _SPACES))
+    above = numbered[header.start - 1][0] if header.start else 0
+    offset = len("".join(raw[:above]).encode()) if above else len(raw[0].encode()) - len(lines[0].encode())
+    body = _Body(path, encoding, delimiter, above, offset, len(header.names))
+    sample = by_column(rows[header.start :], body.width)
+    mark = find_mark(sample, delimiter, options.decimal)
+    ledger.add(encoding == "cp1252", "file", "read as Windows-1252; if names look wrong, give --encoding", path.name)
+    ledger.add(mark.sign == ",", "file", "read with decimal commas", path.name)
+
+    readers: list[Reader] = [functools.partial(_ragged, body, header)]
+    if delimiter not in (_GAPS, _SPACES):
+        cells = [pa.array([cell for cell in column if cell], pa.string()) for column in sample]
+        floats = [len(column) > 0 and plain_floats(column, mark.sign) is not None for column in cells]
+        for numeric in (floats, [False] * body.width) if mark.sign != delimiter else ([False] * body.width,):
+            readers.insert(-1, functools.partial(_regular, body, numeric, mark.sign if any(numeric) else "."))
+    return Source(path.name, header, sample, mark, tuple(readers))
+
+
+def _encoding(path: Path, given: str | None) -> str:
+    with pa.input_stream(path) as stream:
+        head = stream.read(_HEAD_BYTES + 1)
+    whole = next((i for i in range(_HEAD_BYTES, 0, -4) if i >= len(head) or head[i] < 0x80), 0)  # whole characters
+    allowed = [given] if given else ["utf_8", "utf_16", "utf_32", "cp1252"]
+    best = charset_normalizer.from_bytes(head[:whole], cp_isolation=allowed, threshold=100).best()
+    if best is None:
+        raise TableError(f"It is not text in {' or '.join(allowed)}. Give --encoding, or export it as CSV or Excel.")
+    return best.encoding
+
+
+def _open(path: Path, encoding: str) -> pa.NativeFile:
+    return pa.transcoding_input_stream(pa.input_stream(path), encoding, "utf-8")
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The delimiter that cuts the last lines into values, preferring one that also cuts some line into names."""
+    filled = [line for line in lines if re.search(r"\w", line)]
+
+    def merit(delimiter: str) -> tuple[float, bool, bool]:
+        rows = [row for _, row in _rows(filled[-12:], delimiter, strict=False)]
+        if not rows:
+            return 0, False, False
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        kinds = [[kind(cell.strip()) for cell in row[:40]] for row in rows]
+        # Characters in cells that read as values: a wrong delimiter leaves most of a line as text.
+        shares = [
+            sum(len(cell) + 1 for cell, found in zip(row, found_row, strict=False) if found is not Kind.TEXT)
+            / sum(len(cell) + 1 for cell in row[:40])
+            for row, found_row in zip(rows, kinds, strict=True)
+            if row
+        ]
+        same = sum(len(row) == width for row in rows) / len(rows)
+        top = [row for _, row in _rows(filled[:20], delimiter, strict=False)]
+        headed = any(
+            len(row) >= width > 1 and sum(kind(cell.strip()) is Kind.TEXT for cell in row[:40]) > 1 for row in top
+        )
+        alone = width == 1 and len(top[0]) == 1 and kind(top[0][0].strip()) is Kind.TEXT
+        weak = delimiter in (_GAPS, _SPACES)
+        share = sum(shares) / max(len(shares), 1)
+        return share * (1 + same) / 2 + 0.4 * (headed and share > 0) + 0.1 * alone - 0.15 * weak, width > 1, not weak
+
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in ",;" or any(delimiter in line for line in filled)]
+    return max(present, key=merit)
+
+
+def _rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[tuple[int, Row]]:
+    """Each row with the number of the line it ends on."""
+    if delimiter in (_GAPS, _SPACES):
+        for count, line in enumerate(lines, 1):
+            if not line.strip() or _RULE.fullmatch(line.strip()):
+                yield count, []
+            elif delimiter == _GAPS:
+                yield count, [cell.strip('"') for cell in re.split(r"\s{2,}|\t", line.strip())]
+            else:
+                yield count, [a or b for a, b in _WORD.findall(line)] if '"' in line or "M" in line else line.split()
+        return
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    before = 0
+    try:
+        for row in reader:
+            if (
+                strict
+                and reader.line_num > before + 1
+                and any(_swallows_rows(cell, delimiter, len(row)) for cell in row)
+            ):
+                raise csv.Error("a quote is not closed")
+            before = reader.line_num
+            yield before, row
+    except csv.Error as error:
+        if strict:
+            raise TableError(f"Data line {before + 1} is not valid CSV ({error}). Mend that line.") from None
+
+
+def _swallows_rows(cell: str, delimiter: str, width: int) -> bool:
+    return any(line.count(delimiter) >= max(width - 1, 1) for line in cell.splitlines()[1:])
+
+
+def _regular(body: _Body, numeric: list[bool], mark: str, whole: bool, _ledger: Ledger) -> Iterator[Block]:
+    """Arrow's parser, for rows of one length. It converts the `numeric` columns itself."""
+    types = {str(i): pa.float64() if flag else pa.string() for i, flag in enumerate(numeric)}
+    settings = {
+        "read_options": pyarrow.csv.ReadOptions(column_names=list(types), block_size=BLOCK_BYTES),
+        "parse_options": pyarrow.csv.ParseOptions(delimiter=body.delimiter),
+        "convert_options": pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=[""], strings_can_be_null=True, decimal_point=mark
+        ),
+    }
+    with body.open() as stream:
+        for table in [pyarrow.csv.read_csv(stream, **settings)] if whole else pyarrow.csv.open_csv(stream, **settings):
+            for column in table.columns:
+                if column.type == pa.string() and pc.any(pc.match_substring_regex(column, r'[\n\r]|^ +"')).as_py():
+                    raise pa.ArrowInvalid("quotes that this parser may have misread")
+            yield table.columns
+
+
+def _ragged(body: _Body, header: Header, whole: bool, ledger: Ledger) -> Iterator[Block]:
+    """The slower parser, for rows of any length."""
+    blocks = []
+    with io.TextIOWrapper(body.open(), "utf-8", newline="") as file:
+        rows = (_padded(row, line, body, ledger) for line, row in _rows(file, body.delimiter, strict=True) if row)
+        while batch := list(itertools.islice(rows, max(BLOCK_CELLS // 4 // body.width, 1))):
+            blocks.append([pa.array(column, pa.string()) for column in zip(*batch, strict=True)])
+            if not whole:
+                yield blocks.pop()
+    if whole:
+        yield [pa.chunked_array([block[i] for block in blocks], pa.string()) for i in range(len(header.names))]
+
+
+def _padded(row: Row, line: int, body: _Body, ledger: Ledger) -> Row:
+    if len(row) == body.width:
+        return row
+    kinds = [kind(cell.strip()) for cell in row]
+    values = sum(found in (Kind.NUMBER, Kind.STAMP) for found in kinds)
+    if row[0].startswith("#") or values == 0 or (kinds[0] is Kind.TEXT and 2 * values <= min(len(row), body.width - 1)):
+        return [" ".join(row).strip() and "# " + " ".join(row), *[""] * (body.width - 1)]  # a remark
+    if body.delimiter in (_GAPS, _SPACES) or any(re.search(r"\w", cell) for cell in row[body.width :]):
+        raise TableError(
+            f"Line {body.lines + line} has {len(row)} cells, not {body.width}, so its values cannot be told apart. "
+            "Mend that line, or export with commas and quotes."
+        )
+    ledger.add(len(row) < body.width, "row", "ended early; the remaining tags are taken as missing")
+    return (row + [""] * body.width)[: body.width]

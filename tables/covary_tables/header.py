@@ -1,0 +1,223 @@
+"""Where the table starts in a sheet of text, and what its columns are called."""
+
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from covary_tables import vocabulary as words
+from covary_tables.account import TableError
+from covary_tables.dates import is_stamp
+from covary_tables.names import TIME, TIME_TAG, tidy
+from covary_tables.numbers import number
+from covary_tables.options import ReadOptions
+from covary_tables.vocabulary import named
+
+HEAD_ROWS = 400  # the table must start within these
+MAX_COLUMNS = 20_000
+Row = list[str]
+
+
+class Kind(Enum):
+    BLANK, NUMBER, STAMP, STATUS, TEXT = range(5)
+
+
+class NoTableError(TableError):
+    """A file or sheet holds no rows of values."""
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]  # "" where a column has none
+    units: tuple[str, ...]
+    start: int = 0  # the first row of data
+    skipped: int = 0  # rows above it that are neither blank, names nor units
+    found: bool = True  # the names are the file's own
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def kind(cell: str) -> Kind:
+    if not cell:
+        return Kind.BLANK
+    if number(cell, ".") is not None:
+        return Kind.NUMBER
+    if is_stamp(cell):
+        return Kind.STAMP
+    return Kind.STATUS if words.STATUS.fullmatch(cell) else Kind.TEXT
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What rows of data look like, judged by the last of the first rows."""
+
+    width: int
+    stamp: int | None
+    numeric: frozenset[int]
+    used: frozenset[int]
+
+    def fits(self, row: Row) -> bool:
+        if self.stamp is not None:
+            return len(row) > self.stamp and kind(row[self.stamp]) is Kind.STAMP
+        kinds = Counter(kind(cell) for i, cell in enumerate(row) if i in self.numeric)
+        values = kinds[Kind.NUMBER] > kinds[Kind.TEXT] or (kinds[Kind.STATUS] > 1 and not kinds[Kind.TEXT])
+        return values and 2 * len(row) > self.width
+
+
+def find_header(rows: Sequence[Row], options: ReadOptions, spaced: bool = False) -> Header:
+    """`rows` are a sheet's first, with cells stripped. In a `spaced` table no cell can be empty."""
+    shape = _shape(rows)
+    data = [i for i, row in enumerate(rows) if shape.fits(row)]
+    if options.header_row is not None:
+        if options.header_row >= len(rows):
+            raise TableError(f"--header-row {options.header_row} has no rows below it, or is past row {HEAD_ROWS}.")
+        at = options.header_row - 1 if options.header_row else None
+    elif not data:
+        raise NoTableError("No rows of values were found. If they are there, give --delimiter or --header-row.")
+    else:
+        at = _names_row(rows, data, shape, spaced)
+    start = next((i for i in data if at is None or i > at), options.header_row or len(rows))
+    body = [rows[i] for i in data if i >= start] or rows[start:]
+    if not body:
+        raise NoTableError("There are names but no rows of values below them.")
+    names, units, used = [""] * shape.width, [""] * shape.width, set()
+    if at is not None:
+        names, used = _names(rows, at, body, shape, spaced)
+        units = [""] * len(names)
+        for i in range(start):
+            row = [""] * (len(names) - len(rows[i])) + rows[i] if spaced else rows[i]
+            if i not in used and row and (named(words.UNIT_NAME, row[0]) or (i > at and _is_units(row, shape))):
+                units = [re.sub(r"^[(\[](.*)[)\]]$|^-$", r"\1", tidy(cell)) for cell in row + units][: len(names)]
+                used.add(i)
+                break
+    if options.names and at is None:
+        if len(options.names) != len(names):
+            raise TableError(f"--names gives {len(options.names)} names for {len(names)} columns.")
+        names = list(options.names)
+    skipped = sum(any(rows[i]) for i in range(start) if i not in used)
+    return header_of(names, units, start, skipped, found=at is not None or bool(options.names))
+
+
+def header_of(names: Row, units: Row, start: int = 0, skipped: int = 0, found: bool = True) -> Header:
+    if len(names) > MAX_COLUMNS:
+        raise TableError(f"There are {len(names):,} columns; the limit is {MAX_COLUMNS:,}. Export fewer tags.")
+    names = [tidy(name) if re.search(r"[^\s,;]", name) else "" for name in names]
+    names = ["" if re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) else name for name in names]
+    names = [TIME if name == TIME_TAG else name for name in names]
+    bracketed = [re.search(r".[(\[]([^()\[\]]+)[)\]]$", name) for name in names]
+    stated = [
+        found[1] if found and words.UNIT.fullmatch(found[1]) and not re.fullmatch("[A-Z]+", found[1]) else ""
+        for found in bracketed
+    ]
+    return Header(tuple(names), tuple(a or b for a, b in zip(units, stated, strict=True)), start, skipped, found)
+
+
+def _shape(rows: Sequence[Row]) -> _Shape:
+    if any(
+        len(row) > 3 and sum(kind(cell) is Kind.STAMP for cell in row[:20]) > 0.7 * len(row[:20]) for row in rows[:1]
+    ):
+        raise TableError("Times run across the first row. Transpose the table, so that each row is one time.")
+    last = [[kind(cell) for cell in row] for row in [row for row in rows if any(row)][-40:]]
+    last = [row for row in last if Kind.NUMBER in row or Kind.STAMP in row]
+    widths = Counter(map(len, last))
+    columns = [Counter(column) for column in itertools.zip_longest(*last, fillvalue=Kind.BLANK)]
+    timed = [i for i, kinds in enumerate(columns) if 2 * kinds[Kind.STAMP] >= len(last)]
+    numeric = [
+        i for i, kinds in enumerate(columns) if kinds[Kind.NUMBER] + kinds[Kind.STATUS] >= max(1, kinds[Kind.TEXT])
+    ]
+    # A time column that starts empty, such as a lab's sample times, says nothing about where the data starts.
+    stamp = next((i for i in timed if 10 * columns[i][Kind.BLANK] <= len(last) or i == 0), None)
+    width = max(widths, key=lambda width: (widths[width], width), default=max(map(len, rows), default=0))
+    used = [i for i, kinds in enumerate(columns[:width]) if kinds[Kind.BLANK] < len(last) and i != stamp]
+    return _Shape(width, stamp, frozenset(numeric), frozenset(used))
+
+
+def _names_row(rows: Sequence[Row], data: list[int], shape: _Shape, spaced: bool) -> int | None:
+    is_data = set(data)
+    filled = [i for i, row in enumerate(rows) if any(row)]
+    runs = [list(run) for fits, run in itertools.groupby(filled, is_data.__contains__) if fits]
+    first = max(runs, key=lambda run: min(len(run), 5))[0]  # titles such as "From, <date>" can look like data
+
+    def could_name(row: Row) -> bool:
+        if spaced:
+            return shape.width - 1 <= len(row) - (row[0] == "#") <= shape.width
+        lone_title = not any(row[1:]) and shape.width > 1
+        cells = sum(bool(cell) for i, cell in enumerate(row) if i != shape.stamp)
+        return not lone_title and 2 * cells >= min(len(shape.used), 2 * len(shape.used) - 2 * (shape.stamp is None))
+
+    above = [i for i in filled if i < first and i not in is_data and could_name(rows[i])]
+    if not above:
+        return data[0] if _numeric_names([rows[i] for i in data], shape) else None
+    top = max((i for i in data if i < above[-1]), default=-1)
+    gap = max((i for i in range(above[-1]) if not any(rows[i])), default=-1)
+
+    def merit(i: int) -> tuple[int, ...]:
+        row = rows[i]
+        label = row[shape.stamp] if shape.stamp is not None and shape.stamp < len(row) else row[0]
+        texts = {cell for j, cell in enumerate(row) if j != shape.stamp and kind(cell) in (Kind.TEXT, Kind.STATUS)}
+        described = 2 * sum(" " in text for text in texts) > len(texts)
+        is_time = shape.stamp is not None and named(words.TIME_NAME, label)
+        return not _is_units(row, shape), len(texts), named(words.TAG_NAME, label), is_time, i > gap, not described, -i
+
+    best = max((i for i in above if i > top), key=merit)
+    return list(rows).index(rows[best])  # a header may come again on every page
+
+
+def _numeric_names(data: list[Row], shape: _Shape) -> bool:
+    """Whether the first row names its columns with numbers, as spectra and unnamed frames do."""
+    first, rest = data[0], data[1:]
+    if shape.stamp is not None or not rest:
+        return False
+    digits = [float(cell) for cell in first if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    if len(first) > 1 and [cell for cell in first if cell] == [str(i) for i in range(len(digits))]:
+        return not all(cell.isdigit() for cell in rest[0] if cell)
+    odd = [i for i, cell in enumerate(first) if kind(cell) is Kind.TEXT or (i == 0 and not cell)]
+    alone = any(all(i < len(row) and kind(row[i]) is Kind.NUMBER for row in rest[:40]) for i in odd)
+    ranked = len(set(digits)) == len(digits) > 2 and digits in (sorted(digits), sorted(digits, reverse=True))
+    whole = all(value.is_integer() for value in digits) and not all(cell.isdigit() for cell in rest[0] if cell)
+    return alone and len(digits) + len(odd) == len(first) and (whole or (ranked and len(digits) > 8))
+
+
+def _is_units(row: Row, shape: _Shape) -> bool:
+    cells = [cell for i, cell in enumerate(row) if cell and i != shape.stamp and cell != "-"]
+    known = sum(bool(re.fullmatch(r"[(\[].*[)\]]", cell) or words.UNIT.fullmatch(cell)) for cell in cells)
+    return bool(cells) and (3 * known > len(cells) or named(words.UNIT_NAME, row[0]))
+
+
+def _names(rows: Sequence[Row], at: int, body: Sequence[Row], shape: _Shape, spaced: bool) -> tuple[Row, set[int]]:
+    names, used = list(rows[at]), {at}
+    if len(names) > 1 and re.match(r"#( |$)", names[0]):  # a header written as a comment
+        names = names[1:] if spaced and names[0] == "#" else [names[0][2:], *names[1:]]
+    if len(names) < shape.width and any(any(row[len(names) :]) for row in body if len(row) == shape.width):
+        firsts = [row[0] for row in body]
+        labels = all(kind(cell) in (Kind.TEXT, Kind.STAMP) for cell in firsts) or (
+            all(map(str.isdigit, firsts)) and all(int(b) == int(a) + 1 for a, b in itertools.pairwise(firsts))
+        )
+        if len(names) + 1 < shape.width or not labels or (named(words.TIME_NAME, names[0]) and not spaced):
+            raise TableError(
+                f"Row {at + 1} names {len(names)} columns, but the rows below have {shape.width}. Export with quotes "
+                "around numbers that hold the delimiter, or give --delimiter or --header-row."
+            )
+        names.insert(0, "")  # R leaves its row labels without a heading
+    names += [""] * (shape.width - len(names))
+
+    def generic(row: Row) -> bool:
+        roles = (words.VALUE_NAME, words.QUALITY_NAME, words.TIME_NAME)
+        return any(named(roles[0], cell) for cell in row) and all(
+            any(named(role, cell) for role in roles) for cell in row if cell
+        )
+
+    # Tags over merged cells, with Time, Value and Quality below each.
+    for upper, lower in ((at - 1, at), (at, at + 1)):
+        if upper < 0 or not generic(rows[lower]):
+            continue
+        tags = [cell for i, cell in enumerate(rows[upper]) if cell and not (i == 0 and named(words.TIME_NAME, cell))]
+        values = [i for i, cell in enumerate(rows[lower]) if named(words.VALUE_NAME, cell)]
+        if len(tags) == len(values) > 1 or (len(set(tags)) == len(values) > 1):
+            names = (rows[lower] + [""] * len(names))[: len(names)]
+            for i, tag in zip(values, dict.fromkeys(tags) if len(tags) > len(values) else tags, strict=True):
+                names[i] = tag
+            return names, {upper, lower}
+    return names, used

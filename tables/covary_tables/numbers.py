@@ -1,0 +1,157 @@
+"""Numbers as people write them: decimal commas, thousands separators, accounting signs, a unit behind."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covary_tables.account import TableError
+from covary_tables.vocabulary import UNIT
+
+EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: one and a bit, or over a thousand
+_WRITTEN = re.compile(
+    r"""(?:'|=")?(?P<open>\()?(?P<sign>[-+−–])?\s?(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'’][0-9]{3}(?![0-9]))*)"""
+    r"""(?:[eEdD](?P<exponent>[-+]?[0-9]+))?(?P<minus>-)?(?(open)\))"?(?:(?:\s+|(?=[%°]))(?P<unit>\S.*))?"""
+)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{2,3})*[.,]\d{3}")
+_WORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "inf": np.inf, "-inf": -np.inf, "nan": np.nan}
+
+
+class Proof(Enum):
+    """What one number says about the separator that is not the file's decimal mark."""
+
+    NOTHING = 0
+    DECIMAL = 1
+    THOUSANDS = 2
+    EITHER = 3
+
+
+class Mark(NamedTuple):
+    """A file's decimal mark, and whether anything but habit speaks for it."""
+
+    sign: str
+    proven: bool
+
+
+class Number(NamedTuple):
+    value: float
+    proof: Proof = Proof.NOTHING
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a block, split into its numbers and its other text."""
+
+    values: pa.Array  # float64; a number that goes either way is read as thousands
+    text: pa.Array | None = None  # null where the cell is blank or a number
+    either: pa.Array | None = None
+    proofs: Counter[Proof] = field(default_factory=Counter)
+    units: frozenset[str] = frozenset()
+    example: str = ""  # a number that goes either way
+
+
+def number(text: str, mark: str) -> Number | None:
+    found = _WRITTEN.fullmatch(text)
+    if not found:
+        return Number(_WORDS[text.lower()]) if text.lower() in _WORDS else None
+    if found["unit"] and not UNIT.fullmatch(found["unit"]):
+        return None
+    digits = re.sub(r"[\s'’]", "", found["digits"])
+    signs = re.findall(r"[.,]", digits)
+    proof = Proof.NOTHING
+    if len(signs) > 1:
+        whole, fraction = digits.rsplit(signs[-1], 1) if signs[-1] != signs[0] else (digits, "")
+        if not _GROUPED.fullmatch(whole) or len(set(signs[:-1])) > 1:
+            return None
+        proof = Proof.DECIMAL if signs[0] == mark else Proof.THOUSANDS
+        digits = f"{whole.replace(signs[0], '')}.{fraction}"
+    elif signs and signs[0] != mark:
+        proof = Proof.EITHER if EITHER_WAY.fullmatch(found["digits"]) and not found["exponent"] else Proof.DECIMAL
+        digits = digits.replace(signs[0], "" if proof is Proof.EITHER else ".")
+    value = float(f"{digits.replace(',', '.')}e{found['exponent'] or 0}")
+    negative = found["open"] or found["minus"] or found["sign"] not in (None, "+")
+    return Number(-value if negative else value, proof, found["unit"])
+
+
+def find_mark(columns: Sequence[Sequence[str]], delimiter: str, given: str | None) -> Mark:
+    """The decimal mark that a file's first cells prove, else the one given, else the one usual with its delimiter."""
+    votes: Counter[str] = Counter()
+    doubtful = ""
+    for column in columns:
+        pointed = [cell for cell in dict.fromkeys(column) if "." in cell or "," in cell]
+        either = [cell for cell in pointed if EITHER_WAY.fullmatch(cell)]
+        for cell in [cell for cell in pointed if not EITHER_WAY.fullmatch(cell)][:5]:
+            for sign, other in (".,", ",."):
+                votes[sign] += (found := number(cell, other)) is not None and found.proof is Proof.DECIMAL
+        if either and any(re.fullmatch(r"-?\d{3}", cell) for cell in column):  # 987 beside 1.204
+            doubtful = either[0]
+    if given and (votes[given] or not votes.total()):
+        return Mark(given, True)
+    if votes.total():
+        return Mark(max(".,", key=votes.__getitem__), True)
+    if doubtful and (delimiter != "," or "," in doubtful):
+        raise ambiguous(doubtful)
+    return Mark("," if delimiter == ";" else ".", False)
+
+
+def ambiguous(example: str) -> TableError:
+    return TableError(f"{example!r} may hold a decimal mark or a thousands separator. Give --decimal . or --decimal ,")
+
+
+def plain_floats(column: pa.Array, mark: str) -> pa.Array | None:
+    """The column as floats if it holds nothing but ordinary numbers with this mark."""
+    for part in (column[:32], column):  # a failing cast is slow, so look before leaping
+        if mark == ",":
+            if pc.any(pc.match_substring(part, ".")).as_py():
+                return None
+            part = pc.replace_substring(part, ",", ".")
+        try:
+            floats = part.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    return floats
+
+
+def split_cells(column: pa.Array, mark: str) -> Cells:
+    if pa.types.is_floating(column.type):
+        return Cells(column)
+    column = trimmed(column)
+    if (floats := plain_floats(column, mark)) is not None:
+        return Cells(floats)
+    plain = pc.match_substring_regex(column, rf"^-?[0-9]+(\{mark}[0-9]*)?([eE][-+]?[0-9]+)?$")
+    floats = pc.replace_substring(pc.if_else(plain, column, None), ",", ".").cast(pa.float64())
+    rest = pc.if_else(plain, None, column).dictionary_encode()  # the few other spellings are each read once
+    texts = rest.dictionary.to_pylist()
+    found = [number(text, mark) for text in texts]
+
+    def spread(items: list[object], kind: pa.DataType) -> pa.Array:
+        return pa.array(items, kind).take(rest.indices)
+
+    proofs: Counter[Proof] = Counter()
+    for item, count in zip(found, np.bincount(rest.indices.drop_null().to_numpy()), strict=True):
+        proofs[item.proof if item else Proof.NOTHING] += int(count)
+    either = [item is not None and item.proof is Proof.EITHER for item in found]
+    return Cells(
+        values=pc.coalesce(floats, spread([item and item.value for item in found], pa.float64())),
+        text=spread([None if item else text for item, text in zip(found, texts, strict=True)], pa.string()),
+        either=spread(list(either), pa.bool_()).fill_null(False) if any(either) else None,
+        proofs=proofs,
+        units=frozenset(item.unit for item in found if item and item.unit),
+        example=texts[either.index(True)] if any(either) else "",
+    )
+
+
+def trimmed(column: pa.Array) -> pa.Array:
+    """Any column as one array of text without padding, null where blank."""
+    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    blank = pc.equal(column, "")
+    return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
