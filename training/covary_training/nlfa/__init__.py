@@ -2,5 +2,7 @@
 
 from covary_training.nlfa import export as export  # registers the skl2onnx converter
 from covary_training.nlfa.estimator import NLFA
+from covary_training.nlfa.implicit import Solutions
+from covary_training.nlfa.selection import Sweep, sweep
 
-__all__ = ["NLFA"]
+__all__ = ["NLFA", "Solutions", "Sweep", "sweep"]

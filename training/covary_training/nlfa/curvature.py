@@ -117,7 +117,7 @@ def _mixed(inner: Inner, bypass: Floats, output: Floats, by_encoder: Floats, by_
     (p, m), k = inner.encoder.shape, len(by_hidden)
     layer = np.vstack([bypass[:p], output])
     if layer.shape[1] > len(layer):  # outputs may be rotated freely, and most then have no weights
-        layer = np.linalg.qr(layer.T, mode="r").T
+        layer = np.linalg.qr(layer.T).R.T
     h, q = len(output), layer.shape[1]
     slopes = np.concatenate([layer[:p].T[:, :, None], layer[p:].T[:, None, :] * inner.hidden[:, :p].T], axis=2)
     encoder = (slopes.reshape(q * p, h + 1) @ by_encoder).reshape(k, q, p * m)

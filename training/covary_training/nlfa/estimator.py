@@ -1,5 +1,6 @@
 """The scikit-learn estimator for the four models of KE's Table 1."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -15,6 +16,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from covary.arrays import Floats
 from covary.decoder import Decoder
 from covary_training.nlfa import implicit
+from covary_training.nlfa.balance import train_balanced
+from covary_training.nlfa.loops import unrolled
 from covary_training.nlfa.network import Network
 from covary_training.nlfa.rows import canonical, standardise
 from covary_training.nlfa.threads import single_blas_thread
@@ -42,7 +45,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
     bypass : whether the factors also feed the outputs directly.
     alpha : weight decay, beside the sum of squared standardised errors. "auto" follows MacKay's evidence.
     target_weight : what a target's squared error counts against a tag's in mixed association. "balanced"
-        makes the targets together count as much as the tags together; 1 gives total least squares.
+        lets neither drown the other; 1 is the paper's loss, which gives total least squares.
     n_encoder_hidden : sigmoidal nodes before the bottleneck. More than 0 gives Kramer's nonlinear PCA.
     solver : "lm" (Levenberg-Marquardt), "lbfgs", or "auto" to choose by size.
     max_iter : most iterations; one is a step of "lm" or three of "lbfgs".
@@ -110,13 +113,17 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
             table, weights = canonical(table, weights)
             z, mean, scale = standardise(table, weights)
             warm = self._warm(plan, mean[:inputs], scale[:inputs])
-            fit = train(z[:, :inputs], z[:, inputs:], weights, plan, check_random_state(self.random_state), warm)
-            self._fit, self._last_plan, self._flat_target = fit, plan, np.ndim(np.asarray(y)) == 1
+            balance = isinstance(self.target_weight, str) and plan.reconstructs and table.shape[1] > inputs
+            trainer = train_balanced if balance else train
+            fit = trainer(z[:, :inputs], z[:, inputs:], weights, plan, check_random_state(self.random_state), warm)
+            self._fit, self._flat_target = fit, np.ndim(np.asarray(y)) == 1
             self.mean_, self.scale_ = mean[:inputs], scale[:inputs]
             self.target_mean_, self.target_scale_ = mean[tags:], scale[tags:]
             self.network_, self.n_targets_, self.n_iter_ = fit.network, targets, fit.iterations
             self.solver_, self.stop_reason_, self.alpha_ = fit.solver, fit.stop_reason, fit.decay.inner
             self.n_factors_ = self._n_features_out = fit.network.encoder.shape[1]
+            names = self._names(y, targets)
+            self.variables_, self.outputs_ = names[:inputs], (names[inputs:] + names[:inputs])[: len(fit.network.bias)]
             self._summarise(z[:SUMMARY_ROWS, :inputs], weights[:SUMMARY_ROWS])
         return self
 
@@ -137,15 +144,37 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         rebuilt: Floats = self._outputs(X, y) * self.scale_ + self.mean_
         return rebuilt[:, : self.n_features_in_] if y is None else rebuilt
 
-    def transform(self, X: ArrayLike) -> Floats:
-        """The factors: uncorrelated over the training rows, and largest first."""
-        z = self._standardised(X, None)
-        return implicit.best(self._surface, z)[0] if self._is_implicit else self.network_.encode(z)
+    def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Floats:
+        """The factors: uncorrelated over the training rows, and largest first. Only an implicit model reads `y`."""
+        z = self._standardised(X, y)
+        return self.network_.encode(implicit.best(self._surface, z) if self._is_implicit and y is None else z)
+
+    def decode(self, factors: ArrayLike) -> Floats:
+        """KE's g(v): all of `outputs_` at the given factors, in engineering units."""
+        check_is_fitted(self)
+        z, targets = self.network_.decode(check_array(factors, dtype=np.float64)), self._predicted
+        mean, scale = np.r_[self.target_mean_[:targets], self.mean_], np.r_[self.target_scale_[:targets], self.scale_]
+        values: Floats = z * scale[: z.shape[1]] + mean[: z.shape[1]]
+        return values
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """x' at the given factors."""
-        rebuilt: Floats = self._reconstruction.decode(check_array(X, dtype=np.float64)) * self.scale_ + self.mean_
-        return rebuilt[:, : self.n_features_in_]
+        self._require_reconstruction()
+        return self.decode(X)[:, self._predicted :][:, : self.n_features_in_]
+
+    def solve(self, given: Mapping[str, float], tolerance: float | None = None) -> implicit.Solutions:
+        """Every distinct set of values that the other `variables_` can take, within the region of the data.
+
+        A solution misses `given` by at most `tolerance` standard deviations; by default, four times the noise.
+        """
+        self._require_reconstruction()
+        if unknown := set(given) - set(self.variables_):
+            raise ValueError(f"{sorted(map(str, unknown))} are not among this model's variables {self.variables_}.")
+        if not np.isfinite(list(given.values())).all():
+            raise ValueError("The given values must be finite. Leave out the variables that are not known.")
+        z = (np.array([given.get(name, np.nan) for name in self.variables_]) - self.mean_) / self.scale_
+        points, misfits, least, tolerance = implicit.every(self._surface, z, tolerance)
+        return implicit.Solutions(self.variables_, points * self.scale_ + self.mean_, misfits, least, tolerance)
 
     def score(self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """R² over the known values of `y`; without `y`, the share of standardised variance that x' explains."""
@@ -163,7 +192,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
     def decoder_(self) -> Decoder:
         """The weights of x' in standardised units (of all variables, for the implicit model)."""
         check_is_fitted(self)
-        if not self._last_plan.reconstructs or self._last_plan.front:
+        if not self._fit.plan.reconstructs or self._fit.plan.front:
             raise AttributeError("Only a model that reconstructs its inputs from a linear encoder has a decoder_.")
         return Decoder(*(np.array(getattr(self._reconstruction, name), order="C") for name in Decoder._fields))
 
@@ -175,14 +204,31 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
 
     @property
     def _is_implicit(self) -> bool:
-        return len(self.mean_) > self.n_features_in_
+        return bool(len(self.mean_) > self.n_features_in_)
+
+    @property
+    def _predicted(self) -> int:
+        """How many of the network's outputs come before x'."""
+        return 0 if self._is_implicit else self.n_targets_
 
     @property
     def _reconstruction(self) -> Network:
-        check_is_fitted(self)
-        if not self._last_plan.reconstructs:
-            raise ValueError('This NLFA only predicts y. For x\', fit it with association="mixed" or without y.')
+        self._require_reconstruction()
         return self.network_.columns(slice(-len(self.mean_), None))
+
+    def _require_reconstruction(self) -> None:
+        check_is_fitted(self)
+        if not self._fit.plan.reconstructs:
+            raise ValueError('This NLFA only predicts y. For x\', fit it with association="mixed" or without y.')
+
+    def _names(self, y: ArrayLike | None, targets: int) -> tuple[str, ...]:
+        """A frame's own names where they tell the variables apart, else x0, x1, ... and y, or y0, y1, ..."""
+        tags = [f"x{i}" for i in range(self.n_features_in_)]
+        numbered = ["y"] if targets == 1 else [f"y{i}" for i in range(targets)]
+        own = getattr(y, "columns", [getattr(y, "name", None)])
+        named = list(own) if all(isinstance(name, str) for name in own) else numbered
+        names = (*getattr(self, "feature_names_in_", tags), *named)
+        return names if len(set(names)) == len(names) else (*tags, *numbered)
 
     def _targets(self, x: Floats, y: ArrayLike | None, weights: Floats) -> Floats:
         if y is None:
@@ -204,8 +250,9 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         if self.n_encoder_hidden and (plain or self.solver == "lm"):
             raise ValueError('n_encoder_hidden needs a bottleneck (not "plain") and solver="auto" or "lbfgs".')
         reconstructs = not targets or self.association == "mixed"
-        factors = min(self.n_factors or harmonic_factors(inputs, self.n_hidden or inputs), inputs)
-        weight = inputs / max(targets, 1) if isinstance(self.target_weight, str) else self.target_weight
+        usual = min(harmonic_factors(inputs, self.n_hidden or inputs), self.n_features_in_)
+        factors = min(self.n_factors or usual, inputs)
+        weight = 1.0 if isinstance(self.target_weight, str) or not targets else self.target_weight
         return Plan(
             factors=None if plain else factors,
             nodes=self.n_hidden,
@@ -223,7 +270,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         """The last fit, restated over the new standardisation."""
         if not self.warm_start or not hasattr(self, "_fit"):
             return None
-        last, network = self._last_plan, self.network_
+        last, network = self._fit.plan, self.network_
         if (last.factors, last.nodes, last.front, len(self.mean_)) != (plan.factors, plan.nodes, plan.front, len(mean)):
             return None
         shift, stretch = (mean - self.mean_) / self.scale_, (scale / self.scale_)[:, None]
@@ -237,11 +284,13 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         return replace(self._fit, network=restated)
 
     def _summarise(self, z: Floats, weights: Floats) -> None:
-        explicit = 0 if self._is_implicit else self.n_targets_
-        saliency = self.network_.columns(slice(explicit or None)).saliency(z, weights)
+        saliency = self.network_.columns(slice(self._predicted or None)).saliency(z, weights)
         self.saliency_ = saliency / (saliency.sum() or 1.0)
-        if self._last_plan.reconstructs:
-            self._surface = implicit.Surface.of(self._reconstruction, z, weights)
+        if self._fit.plan.reconstructs:
+            self._surface = implicit.Surface.of(self._reconstruction, self.network_.encode(z), z, weights)
+        if self.association == "implicit" and self.n_factors_ == 1 and self.n_hidden:
+            rng = check_random_state(self.random_state)
+            self._surface = unrolled(self._surface, z, weights, self._fit.plan, rng)
 
     def _standardised(self, X: ArrayLike, y: ArrayLike | None) -> Floats:
         """The network's inputs; an implicit model's targets are NaN unless given."""
@@ -256,5 +305,5 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
     def _outputs(self, X: ArrayLike, y: ArrayLike | None) -> Floats:
         network, z = self._reconstruction, self._standardised(X, y)
         if self._is_implicit and y is None:
-            return network.decode(implicit.best(self._surface, z)[0])
+            return implicit.best(self._surface, z)
         return network.apply(z)

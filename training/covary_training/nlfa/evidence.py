@@ -10,7 +10,12 @@ import numpy as np
 from covary.arrays import Floats
 from covary_training.nlfa.objective import Decay, Problem, State, cholesky
 
+# The rule takes the network to be linear in its weights, but nodes move to fit noise as MARS's knots do. Counting
+# their weights once left errors up to twice the linear model's on tables of 40 to 100 rows.
+SEARCH_COST = 2.0
+COST_PER_WEIGHT = 3.0  # in deviance; Akaike's 2, raised for the same reason
 MAX_CHANGE = 4.0  # per update; a free jump would flatten a network that has not learnt yet
+LEAST_LEFT = 0.05
 LIMITS = (1e-13, 1e6)  # times the total weight of the rows
 
 
@@ -20,10 +25,6 @@ class Determined:
 
     inner: float
     outer: Floats  # (heads, 2), as in `Decay`
-
-    @property
-    def total(self) -> float:
-        return self.inner + float(self.outer.sum())
 
 
 def determined(problem: Problem, state: State, inner: float, spread: list[Floats] | None = None) -> Determined:
@@ -47,6 +48,12 @@ def observations(problem: Problem) -> Floats:
     return np.array([block.rows * head.free for block in problem.blocks for head in block.heads])
 
 
+def first_decay(problem: Problem, linear: State) -> Decay:
+    """As if all weights had unit variance, and the linear model's errors were noise."""
+    noises = linear.errors / observations(problem) + 1e-10 * np.mean(problem.blocks[0].root ** 2)
+    return Decay(float(noises @ _shares(problem)), np.outer(noises / _weights(problem), [1.0, 1.0]))
+
+
 def update(problem: Problem, state: State, counts: Determined) -> Decay:
     sizes = np.array(
         [
@@ -55,14 +62,43 @@ def update(problem: Problem, state: State, counts: Determined) -> Decay:
             for head in block.heads
         ]
     )
-    seen = observations(problem)
-    left = np.maximum(seen - counts.outer.sum(axis=1) - counts.inner * seen / seen.sum(), 0.05 * seen)
+    noises = _noise_variances(problem, state, counts)
+    wanted = noises[:, None] * (counts.outer + 1e-9) / (sizes + 1e-100)
+    # The nodes' input and output weights share one prior. Apart, one side shrinks while the other grows,
+    # until the nodes are a high-order polynomial that nothing restrains. Heads differ only among themselves.
+    noise, flat = noises @ _shares(problem), state.inner.flat
+    count, size = counts.outer[:, 1].sum() + 1e-9, sizes[:, 1] @ (1.0 / _weights(problem)) + 1e-100
+    shared = SEARCH_COST * noise * (counts.inner + count) / (flat @ flat + size)
+    wanted[:, 1] *= shared / (noise * count / size + 1e-300)
     mass = float(np.sum(problem.blocks[0].root ** 2))
 
-    def bounded(old: Floats | float, noise: Floats | float, count: Floats | float, size: Floats | float) -> Floats:
-        wanted = noise * (count + 1e-9) / (size + 1e-100)
-        return np.clip(np.clip(wanted, old / MAX_CHANGE, old * MAX_CHANGE), LIMITS[0] * mass, LIMITS[1] * mass)
+    def bounded(new: Floats, old: Floats | float) -> Floats:
+        return np.clip(np.clip(new, old / MAX_CHANGE, old * MAX_CHANGE), LIMITS[0] * mass, LIMITS[1] * mass)
 
-    flat = state.inner.flat
-    inner = bounded(state.decay.inner, state.errors.sum() / left.sum(), counts.inner, float(flat @ flat))
-    return Decay(float(inner), bounded(state.decay.outer, (state.errors / left)[:, None], counts.outer, sizes))
+    return Decay(float(bounded(shared, state.decay.inner)), bounded(wanted, state.decay.outer))
+
+
+def nodes_pay(problem: Problem, state: State, counts: Determined, linear: State, linear_weights: float) -> bool:
+    """Whether any head gains enough over the linear model for the effective weights that the nodes add."""
+    gains = observations(problem) * np.log((linear.errors + 1e-300) / (state.errors + 1e-300))
+    inner = max(counts.inner + counts.outer[:, 0].sum() - linear_weights, 0.0)
+    return bool(np.any(gains > COST_PER_WEIGHT * np.maximum(counts.outer[:, 1] + inner * _shares(problem), 1.0)))
+
+
+def _noise_variances(problem: Problem, state: State, counts: Determined) -> Floats:
+    """Per head, the squared error over the residuals that fitting has not used up."""
+    seen = observations(problem)
+    spent = counts.outer.sum(axis=1) + SEARCH_COST * counts.inner * _shares(problem)
+    variances: Floats = state.errors / np.maximum(seen - spent, LEAST_LEFT * seen)
+    return variances
+
+
+def _shares(problem: Problem) -> Floats:
+    """Each head's say in the inner weights."""
+    signals = np.array([head.signal for head in problem.heads]) + 1e-300
+    shares: Floats = signals / signals.sum()
+    return shares
+
+
+def _weights(problem: Problem) -> Floats:
+    return np.array([head.weight for head in problem.heads])

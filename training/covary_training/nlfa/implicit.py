@@ -9,13 +9,40 @@ from covary.arrays import Bools, Floats
 from covary.decoder import Decoder, complete, relation
 from covary_training.nlfa.network import Network
 
-LANDMARKS = 256
-STARTS = 16
-SAME = 0.05  # standard deviations within which two solutions are one
-MARGIN = 0.1  # share of its training range by which a factor or a solved variable may leave that range
+LANDMARKS = 256  # every one is a start when all solutions are wanted
+NEAREST = 4  # starts when only the best is wanted
+SAME = 0.05  # standard deviations within which two solutions are one, however low the noise
+MARGIN = 0.1  # share of its training range by which a factor may leave that range
+LEAST_REACH = 0.25
 NOISE_MULTIPLE = 4.0
 LEAST_TOLERANCE = 0.01
-CHUNK = 2048
+CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """Every distinct answer to one question, best fit first. Empty, and false, when none fits."""
+
+    variables: tuple[str, ...]
+    values: Floats  # (solutions, variables) points of the relation, in engineering units
+    misfits: Floats  # (solutions,) root mean square distance from the given values, in standard deviations
+    least_misfit: float  # of the closest point found, whether or not it fits
+    tolerance: float
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, variable: str) -> Floats:
+        return self.values[:, self.variables.index(variable)]
+
+    def __str__(self) -> str:
+        if not self:
+            return (
+                f"No solution: the closest point of the relation is {self.least_misfit:.3g} standard deviations "
+                f"from the given values, and the tolerance is {self.tolerance:.3g}."
+            )
+        pairs = (zip(self.variables, row, strict=True) for row in self.values)
+        return "\n".join(", ".join(f"{name} = {value:.6g}" for name, value in row) for row in pairs)
 
 
 @dataclass(frozen=True)
@@ -23,49 +50,85 @@ class Surface:
     """The relation among all variables, and where on it the training rows lay."""
 
     network: Network  # outputs: x' for every input
-    landmarks: Floats  # (k, p) factors of training rows, spread evenly
+    landmarks: Floats  # (k, p) factors of training rows
     low: Floats  # (p,)
     high: Floats  # (p,)
     noise: Floats  # (m,) root mean square training residual
+    reach: float  # standard deviations from a landmark within which a point is among the data
 
     @staticmethod
-    def of(network: Network, z: Floats, weights: Floats) -> "Surface":
-        factors = network.encode(z)
+    def of(network: Network, factors: Floats, z: Floats, weights: Floats, beyond: float = MARGIN) -> "Surface":
         points = network.decode(factors)
         noise = np.sqrt(np.average((z - points) ** 2, axis=0, weights=weights))
-        return Surface(network, factors[:CHUNK], factors.min(axis=0), factors.max(axis=0), noise)
+        distances = cdist(points[: 4 * LANDMARKS], points[:LANDMARKS])
+        np.fill_diagonal(distances, np.inf)
+        reach = max(1.5 * distances.min(axis=1).max(), LEAST_REACH)
+        low, high = factors.min(axis=0), factors.max(axis=0)
+        margin = beyond * (high - low)
+        return Surface(network, factors[:LANDMARKS].copy(), low - margin, high + margin, noise, reach)
 
     def tolerance(self, known: Bools) -> float:
-        """The root mean square misfit of the known variables that noise explains."""
+        """The misfit of the known variables that noise explains."""
         return max(NOISE_MULTIPLE * float(np.sqrt(np.mean(self.noise[known] ** 2))), LEAST_TOLERANCE)
 
 
-def best(surface: Surface, z: Floats) -> tuple[Floats, Floats]:
-    """For rows with NaN in the same columns: the factors that fit best, and their misfit."""
+def best(surface: Surface, z: Floats) -> Floats:
+    """The points of the relation that fit best, for rows with NaN in the same columns."""
+    return surface.network.decode(locate(surface, z))
+
+
+def locate(surface: Surface, z: Floats) -> Floats:
+    """The factors of those points."""
     known = ~np.isnan(z[0])
-    points = surface.network.decode(surface.landmarks)[:, known]
-    starts = min(4, len(points))
-    nearest = np.vstack(
-        [
-            np.argpartition(cdist(z[i : i + CHUNK, known], points, "sqeuclidean"), starts - 1)[:, :starts]
-            for i in range(0, len(z), CHUNK)
-        ]
-    )
-    factors, misfits = _iterate(surface, np.repeat(z, starts, axis=0), surface.landmarks[nearest.ravel()])
-    chosen = misfits.reshape(-1, starts).argmin(axis=1) + starts * np.arange(len(z))
-    return factors[chosen], misfits[chosen]
+    _require_enough(surface, known)
+    points, starts = surface.network.decode(surface.landmarks)[:, known], min(NEAREST, len(surface.landmarks))
+    found = []
+    for rows in np.split(z, range(CHUNK, len(z), CHUNK)):
+        nearest = np.argsort(cdist(rows[:, known], points), axis=1)[:, :starts]
+        factors, misfits = _iterate(surface, np.repeat(rows, starts, axis=0), surface.landmarks[nearest.ravel()])
+        # Among exact solutions, rounding must not choose: the nearest start wins.
+        found.append(factors[misfits.round(9).reshape(-1, starts).argmin(axis=1) + starts * np.arange(len(rows))])
+    return np.vstack(found)
+
+
+def every(surface: Surface, z: Floats, tolerance: float | None) -> tuple[Floats, Floats, float, float]:
+    """For one row: the distinct points of the relation that fit, their misfits, the least of any, and the tolerance."""
+    _require_enough(surface, ~np.isnan(z))
+    tolerance = surface.tolerance(~np.isnan(z)) if tolerance is None else tolerance
+    rows = np.tile(z, (len(surface.landmarks), 1))
+    factors, misfits = _iterate(surface, rows, surface.landmarks)
+    points, landmarks = surface.network.decode(factors), surface.network.decode(surface.landmarks)
+    # Away from the data g is arbitrary, and may pass through the given values by accident.
+    astray = cdist(points, landmarks).min(axis=1) > surface.reach
+    at_edge = ((factors <= surface.low) | (factors >= surface.high))[:, surface.low < surface.high].any(axis=1)
+    misfits[astray] = _misfits(surface, rows[astray], surface.landmarks[astray])
+    left, same = (misfits <= tolerance) & ~astray, max(SAME, NOISE_MULTIPLE * surface.noise[~np.isnan(z)].min())
+    if (left & ~at_edge).any():  # a search that the edge cut short is an answer only for want of a finished one
+        left &= ~at_edge
+    kept = []
+    while left.any():
+        kept.append(np.flatnonzero(left)[misfits[left].argmin()])
+        left &= np.abs(points - points[kept[-1]]).max(axis=1) > same
+    return points[kept], misfits[kept], float(misfits.min()), tolerance
+
+
+def _require_enough(surface: Surface, known: Bools) -> None:
+    if known.sum() < len(surface.low):
+        raise ValueError(
+            f"{known.sum()} known variables cannot fix {len(surface.low)} factors: the solutions form a continuum. "
+            "Give more variables, or fit fewer factors."
+        )
 
 
 def _iterate(surface: Surface, z: Floats, guesses: Floats) -> tuple[Floats, Floats]:
-    """The decoder's own solve, on rows that are the known variables followed by the factors."""
+    """The scoring engine's solve, on rows that are the known variables followed by the factors."""
     network, known = surface.network, ~np.isnan(z[0])
     given, factors = int(known.sum()), guesses.shape[1]
-    margin = MARGIN * (surface.high - surface.low)
     before, after = ((given, 0), (0, 0)), ((0, 0), (0, factors))
     decoder = Decoder(
         encoder=np.pad(np.eye(factors), before),
-        low=np.r_[np.zeros(given), surface.low - margin],
-        high=np.r_[np.zeros(given), surface.high + margin],
+        low=np.r_[np.zeros(given), surface.low],
+        high=np.r_[np.zeros(given), surface.high],
         hidden=network.hidden,
         hidden_bias=network.hidden_bias,
         output=np.pad(network.output[:, known], after),
@@ -74,5 +137,10 @@ def _iterate(surface: Surface, z: Floats, guesses: Floats) -> tuple[Floats, Floa
     )
     free = np.arange(given + factors) >= given
     rows, _ = complete(relation(decoder, np.eye(given + factors, given)), np.hstack([z[:, known], guesses]), free)
-    found = np.clip(rows[:, given:], decoder.low[given:], decoder.high[given:])
-    return found, np.sqrt(np.mean((network.decode(found)[:, known] - z[:, known]) ** 2, axis=1))
+    found = np.clip(rows[:, given:], surface.low, surface.high) if network.output.any() else rows[:, given:]
+    return found, _misfits(surface, z, found)
+
+
+def _misfits(surface: Surface, z: Floats, factors: Floats) -> Floats:
+    misfits: Floats = np.sqrt(np.nanmean((surface.network.decode(factors) - z) ** 2, axis=1))
+    return misfits

@@ -46,12 +46,13 @@ class Network:
 
     def mixed(self, mixing: Floats) -> "Network":
         """The same function, with factors v @ mixing in place of v."""
+        inverse = np.linalg.inv(mixing)
         return replace(
             self,
             encoder=self.encoder @ mixing,
             front_output=self.front_output @ mixing,
-            hidden=np.linalg.solve(mixing, self.hidden),
-            bypass=np.linalg.solve(mixing, self.bypass),
+            hidden=inverse @ self.hidden,
+            bypass=inverse @ self.bypass,
         )
 
     def saliency(self, z: Floats, weights: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from covary.arrays import Floats
+from covary.jit import kernel
 
 JITTER = 1e-13  # of the diagonal of a Gram matrix: just above its rounding error
 
@@ -20,6 +21,8 @@ class Head:
 
     outputs: slice  # of the block's targets
     free: float  # residual degrees of freedom per row
+    signal: float  # the weighted sum of squares of its targets
+    weight: float  # of its squared errors; the targets are scaled by its root
     reconstructs: bool
 
 
@@ -53,6 +56,10 @@ class Problem:
     @property
     def heads(self) -> list[Head]:
         return [head for block in self.blocks for head in block.heads]
+
+    @property
+    def autoassociative(self) -> bool:
+        return all(head.reconstructs for head in self.heads)
 
     def sample(self, rows: int) -> "Problem":
         return replace(self, blocks=tuple(block.sample(rows) for block in self.blocks))
@@ -124,15 +131,16 @@ class State:
 
 def evaluate(problem: Problem, inner: Inner, decay: Decay) -> State:
     """The loss at `inner`, with the output layer at its ridge optimum."""
-    passes, errors = [], []
+    passes: list[Pass] = []
+    errors: list[float] = []
     penalty = decay.inner * sum(float(np.vdot(layer, layer)) for layer in inner.layers)
     for block in problem.blocks:
         done = _forward(block, inner, decay.outer[len(errors) :][: len(block.heads)], problem.bypass)
         passes.append(done)
         for head, ridge in zip(block.heads, done.ridges, strict=True):
-            errors.append(np.vdot(done.residuals[head.outputs], done.residuals[head.outputs]))
+            errors.append(float(np.vdot(done.residuals[head.outputs], done.residuals[head.outputs])))
             penalty += float(ridge @ (done.layer[:, head.outputs] ** 2).sum(axis=1))
-    return State(inner, decay, tuple(passes), np.array(errors), float(sum(errors)) + penalty)
+    return State(inner, decay, tuple(passes), np.array(errors), sum(errors) + penalty)
 
 
 def gradient(problem: Problem, state: State) -> Floats:
@@ -167,10 +175,28 @@ def cholesky(gram: Floats, ridge: Floats | float) -> Floats:
     return np.linalg.cholesky(gram + np.diag(ridge + JITTER * (gram.diagonal() + 1e-3 * gram[-1, -1])))
 
 
-def activate(layer: Floats, inputs: Floats) -> Floats:
+def _activate(layer: Floats, inputs: Floats) -> Floats:
     net: Floats = np.dot(layer[:, :-1], inputs)
-    net += layer[:, -1:]
-    return np.tanh(net, out=net)
+    _squash(net, layer[:, -1].copy())
+    return net
+
+
+@kernel
+def _squash(net: Floats, bias: Floats) -> None:
+    """tanh(net + bias) in place, to a few units of rounding. Unlike the library's tanh, this loop vectorises.
+
+    Lambert's continued fraction gives tanh(x / 32) as a ratio, and the angle is then doubled five times.
+    """
+    for j in range(net.shape[0]):
+        shift = bias[j]
+        for i in range(net.shape[1]):
+            u = min(max(net[j, i] + shift, -19.0), 19.0) / 32.0
+            square = u * u
+            top = u * (2027025.0 + square * (270270.0 + square * (6930.0 + square * 36.0)))
+            bottom = 2027025.0 + square * (945945.0 + square * (51975.0 + square * (630.0 + square)))
+            for _ in range(5):
+                top, bottom = 2.0 * top * bottom, top * top + bottom * bottom
+            net[j, i] = top / bottom
 
 
 def _forward(block: Block, inner: Inner, decays: Floats, bypass: bool) -> Pass:
@@ -178,9 +204,9 @@ def _forward(block: Block, inner: Inner, decays: Floats, bypass: bool) -> Pass:
     factors = inner.encoder[:, :inputs] @ block.z if inner.encoder.size else block.z
     bent = np.empty((0, rows))
     if len(inner.front):
-        bent = activate(inner.front, block.z)
+        bent = _activate(inner.front, block.z)
         factors += inner.encoder[:, inputs:] @ bent
-    nodes = activate(inner.hidden, factors)
+    nodes = _activate(inner.hidden, factors)
     direct = len(factors) if bypass else 0
     features = np.empty((direct + len(nodes) + 1, rows))
     np.multiply(factors[:direct], block.root, out=features[:direct])

@@ -17,7 +17,7 @@ def canonical(table: Floats, weights: Floats) -> tuple[Floats, Floats]:
     table[np.isnan(table)] = np.nan  # one bit pattern
     weights = weights[weights > 0]
     bits = table.view(np.uint64)
-    multipliers = np.random.PCG64(0).random_raw(table.shape[1]) | np.uint64(1)
+    multipliers = np.asarray(np.random.PCG64(0).random_raw(table.shape[1])) | np.uint64(1)
     keys = (bits ^ (bits >> np.uint64(29)) ^ (bits >> np.uint64(47))) @ multipliers
     keys = (keys ^ (keys >> np.uint64(32))) * multipliers[0]
     order = np.lexsort((weights, keys))

@@ -12,8 +12,7 @@ from covary_training.nlfa.objective import Block, Decay, Head, Inner, Problem, S
 
 NULL_VARIANCE = 1e-15  # of the largest: directions below it hold only rounding
 COARSE_ROWS = 4096
-SECOND_ORDER_FLOPS = {True: 3e8, False: 8e9}  # per iteration, by whether the network is autoassociative
-COST_PER_WEIGHT = 2.0  # Akaike's: what each effective weight must gain in deviance for the nodes to stay
+SECOND_ORDER_FLOPS = {True: 3e8, False: 4e9}  # per iteration, by whether the network is autoassociative
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Plan:
 @dataclass(frozen=True)
 class Fit:
     network: Network  # outputs: the targets, then x'
+    plan: Plan
     decay: Decay
     solver: str
     iterations: int
@@ -53,7 +53,7 @@ def train(
     network = _network(state, basis, z, order, y.shape[1], plan)
     if plan.factors is not None:
         network = _rotated(network, z, weights)
-    return Fit(network, state.decay, solver, outcome.iterations, reason)
+    return Fit(network, plan, state.decay, solver, outcome.iterations, reason)
 
 
 def _principal_axes(z: Floats, weights: Floats, plan: Plan, *, autoassociative: bool) -> Floats:
@@ -78,17 +78,18 @@ def _problem(scores: Floats, x: Floats, y: Floats, weights: Floats, plan: Plan) 
     for pattern, columns in groups.items():
         known = np.frombuffer(pattern, bool)
         rows = slice(None) if known.all() else known
-        targets = y.T[columns][:, rows] * np.sqrt(plan.target_weight)
-        heads = [Head(slice(i, i + 1), 1.0, reconstructs=False) for i in range(len(columns))]
+        root, rebuilds = np.sqrt(weights[rows]), plan.reconstructs and not blocks
+        targets = np.vstack([y.T[columns][:, rows] * np.sqrt(plan.target_weight), *([x] if rebuilds else [])])
+        targets *= root
+        squares, count = np.einsum("qn,qn->q", targets, targets), len(columns)
+        heads = [Head(slice(i, i + 1), 1.0, squares[i], plan.target_weight, False) for i in range(count)]
         order += columns
-        if plan.reconstructs and not blocks:
+        if rebuilds:
             # The factors of a row are its own, so that many of its residuals vanish for free.
             free = max(len(x) - (plan.factors or 0), 1.0)
-            heads.append(Head(slice(len(columns), len(columns) + len(x)), free, reconstructs=True))
-            targets = np.vstack([targets, x])
+            heads.append(Head(slice(count, count + len(x)), free, squares[count:].sum(), 1.0, True))
             order += range(y.shape[1], y.shape[1] + len(x))
-        root = np.sqrt(weights[rows])
-        blocks.append(Block(scores[:, rows], np.multiply(targets, root, order="C"), root, tuple(heads)))
+        blocks.append(Block(scores[:, rows], targets, root, tuple(heads)))
     return Problem(tuple(blocks), plan.bypass), order
 
 
@@ -97,8 +98,7 @@ def _search(
 ) -> tuple[Outcome, str, str]:
     """The trained state, the solver's name, and why it stopped."""
     block, factors = problem.blocks[0], plan.factors or 0
-    autoassociative = all(head.reconstructs for head in problem.heads)
-    if autoassociative:
+    if problem.autoassociative:
         flat = linear.principal_components(replace(problem, bypass=True), factors)
         flat_weights = factors * (2.0 * len(block.z) - factors)
     else:
@@ -106,24 +106,22 @@ def _search(
     if not plan.nodes:
         return Outcome(flat, 1, True, None), "closed form", "the linear model has a closed form"
 
-    seen = evidence.observations(problem)
-    noise = float(flat.errors.sum() / seen.sum() + 1e-10 * np.mean(block.root**2))
-    decay = Decay.uniform(noise if plan.alpha is None else plan.alpha, problem)
-    inner = start.first_guess(block.z, flat.inner.encoder, plan.nodes, plan.front, rng)
+    decay = evidence.first_decay(problem, flat) if plan.alpha is None else Decay.uniform(plan.alpha, problem)
     if warm is not None and warm.network.output.any():
         inner = _inner(warm.network, basis, plan)
         if plan.alpha is None and warm.decay.outer.shape == decay.outer.shape:
-            decay = warm.decay
-    solver = _solver(problem, inner, plan, autoassociative)
+            decay = replace(warm.decay, inner=warm.decay.inner * plan.target_weight / warm.plan.target_weight)
+    else:
+        inner = start.first_guess(problem, flat.inner.encoder, plan.nodes, plan.front, decay, rng)
+    solver = _solver(problem, inner, plan)
     outcome = _descend(problem, inner, decay, plan, solver)
-    if plan.bypass and outcome.counts:
-        gain = seen @ np.log((flat.errors + 1e-300) / (outcome.state.errors + 1e-300))
-        if gain <= COST_PER_WEIGHT * max(outcome.counts.total - flat_weights, 1.0):
-            return replace(outcome, state=flat), solver, "the linear model explains the data as well"
+    counts = outcome.counts
+    if plan.bypass and counts and not evidence.nodes_pay(problem, outcome.state, counts, flat, flat_weights):
+        return replace(outcome, state=flat), solver, "the linear model explains the data as well"
     return outcome, solver, "the error stopped falling" if outcome.converged else "max_iter was reached"
 
 
-def _solver(problem: Problem, inner: Inner, plan: Plan, autoassociative: bool) -> str:
+def _solver(problem: Problem, inner: Inner, plan: Plan) -> str:
     if plan.solver != "auto":
         return plan.solver
     size, features = len(inner.flat), sum(inner.hidden.shape)
@@ -131,16 +129,16 @@ def _solver(problem: Problem, inner: Inner, plan: Plan, autoassociative: bool) -
         min(len(block.root), levenberg.curvature_rows(size)) + features * min(features, len(block.targets))
         for block in problem.blocks
     )
-    return "lbfgs" if plan.front or (rows + size) * size**2 > SECOND_ORDER_FLOPS[autoassociative] else "lm"
+    return "lbfgs" if plan.front or (rows + size) * size**2 > SECOND_ORDER_FLOPS[problem.autoassociative] else "lm"
 
 
 def _descend(problem: Problem, inner: Inner, decay: Decay, plan: Plan, solver: str) -> Outcome:
-    """Long tables spend most iterations on a sample of their rows, and the last quarter on all."""
+    """Long tables spend most iterations on a sample of their rows, and the last eighth on all."""
     minimise = levenberg.minimise if solver == "lm" else quasi_newton.minimise
     budget, spent = Budget(plan.iterations, plan.tolerance, adapt=plan.alpha is None), 0
     coarse = max(COARSE_ROWS, levenberg.curvature_rows(len(inner.flat)) if solver == "lm" else 0)
-    if max(len(block.root) for block in problem.blocks) > 2 * coarse and plan.iterations >= 4:
-        sample, last = problem.sample(coarse), plan.iterations // 4
+    if max(len(block.root) for block in problem.blocks) > 2 * coarse and plan.iterations >= 8:
+        sample, last = problem.sample(coarse), plan.iterations // 8
         rough = minimise(sample, evaluate(sample, inner, decay), replace(budget, iterations=plan.iterations - last))
         inner, decay, spent = rough.state.inner, rough.state.decay, rough.iterations
         budget = replace(budget, iterations=last)
