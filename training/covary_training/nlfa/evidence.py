@@ -13,7 +13,7 @@ from covary_training.nlfa.objective import Decay, Problem, State, cholesky
 # The rule takes the network to be linear in its weights, but nodes move to fit noise as MARS's knots do. Counting
 # their weights once left errors up to twice the linear model's on tables of 40 to 100 rows.
 SEARCH_COST = 2.0
-COST_PER_WEIGHT = 3.0  # in deviance; Akaike's 2, raised for the same reason
+COST_PER_WEIGHT = 2.0 * SEARCH_COST  # in deviance; Akaike charges 2
 MAX_CHANGE = 4.0  # per update; a free jump would flatten a network that has not learnt yet
 LEAST_LEFT = 0.05
 LIMITS = (1e-13, 1e6)  # times the total weight of the rows

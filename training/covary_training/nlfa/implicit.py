@@ -82,6 +82,8 @@ def locate(surface: Surface, z: Floats) -> Floats:
     known = ~np.isnan(z[0])
     _require_enough(surface, known)
     points, starts = surface.network.decode(surface.landmarks)[:, known], min(NEAREST, len(surface.landmarks))
+    if not np.ptp(points, axis=0).any():  # the known variables are constants, and say nothing
+        return np.tile(surface.landmarks.mean(axis=0), (len(z), 1))
     found = []
     for rows in np.split(z, range(CHUNK, len(z), CHUNK)):
         nearest = np.argsort(cdist(rows[:, known], points), axis=1)[:, :starts]

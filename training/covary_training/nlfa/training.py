@@ -12,6 +12,7 @@ from covary_training.nlfa.objective import Block, Decay, Head, Inner, Problem, S
 
 NULL_VARIANCE = 1e-15  # of the largest: directions below it hold only rounding
 COARSE_ROWS = 4096
+MAX_SECOND_ORDER_WEIGHTS = 5000
 SECOND_ORDER_FLOPS = {True: 3e8, False: 4e9}  # per iteration, by whether the network is autoassociative
 
 
@@ -122,9 +123,11 @@ def _search(
 
 
 def _solver(problem: Problem, inner: Inner, plan: Plan) -> str:
+    size, features = len(inner.flat), sum(inner.hidden.shape)
+    if plan.solver == "lm" and size > MAX_SECOND_ORDER_WEIGHTS:
+        raise ValueError(f'{size} inner weights are over the {MAX_SECOND_ORDER_WEIGHTS} that "lm" takes. Use "lbfgs".')
     if plan.solver != "auto":
         return plan.solver
-    size, features = len(inner.flat), sum(inner.hidden.shape)
     rows = sum(
         min(len(block.root), levenberg.curvature_rows(size)) + features * min(features, len(block.targets))
         for block in problem.blocks
