@@ -6,10 +6,10 @@ PyTorch gets the same standardised rows, the same linear start for the encoder a
 that NLFA found. It runs L-BFGS, and Adam at two learning rates. The goal is the lowest held-out error that any of
 them ever shows, plus 1%. PyTorch's time is the training time of whichever gets there first. NLFA's is that of a whole
 `fit`, with the smallest `max_iter` of a ladder that gets there. The ratio is the median over seeds.
+Adam comes that close only as its schedule ends, so the ratio at a 10% margin is printed too.
 """
 
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ from covary.arrays import Floats
 from covary_training.nlfa import NLFA
 
 BAR = 3.0
-SLACK = 1.01
+MARGINS = (0.01, 0.10)  # the bar applies to the first
 HELD_OUT = 5000
 LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 100, 150, 200, 300, 500)
 CHECKS = 100  # of the held-out error, per PyTorch run
@@ -71,9 +71,11 @@ class Peer(torch.nn.Module):
         self.hidden = torch.nn.Linear(len(bypass), nodes)
         self.output = torch.nn.Linear(nodes, bypass.shape[1])
 
-    def forward(self, z: torch.Tensor) -> torch.Tensor:
+    def forward(self, z: torch.Tensor, clipped: torch.Tensor | None = None) -> torch.Tensor:
+        """Training rows lie within their own range, so only held-out rows need the clipped copy."""
         factors = z @ self.encoder
-        outputs: torch.Tensor = factors @ self.bypass + self.output(torch.tanh(self.hidden(factors)))
+        fed = factors if clipped is None else clipped @ self.encoder
+        outputs: torch.Tensor = factors @ self.bypass + self.output(torch.tanh(self.hidden(fed)))
         return outputs
 
 
@@ -124,14 +126,15 @@ class Race:
     final: float  # NLFA's held-out error at default settings
 
 
-def race(task: Task, rows: int, seed: int, threads: set[int]) -> Race:
+def race(task: Task, rows: int, seed: int, threads: set[int]) -> list[Race]:
     x, y = task.rows(rows + HELD_OUT, seed)
     training = x[:rows], None if y is None else y[:rows]
     linear = task.model(seed).set_params(n_hidden=0).fit(*training)
     default = task.model(seed).fit(*training)  # also compiles
     z = (x - linear.mean_) / linear.scale_
     outputs = z if y is None else (y - linear.target_mean_) / linear.target_scale_
-    inputs, targets = (torch.tensor(values, dtype=torch.float32) for values in (z, outputs))
+    clipped = np.clip(z[rows:], linear.network_.low, linear.network_.high)
+    inputs, targets, bounded = (torch.tensor(values, dtype=torch.float32) for values in (z, outputs, clipped))
 
     def error(model: NLFA) -> float:
         return float(np.sqrt(np.mean((model.network_.apply(z[rows:]) - outputs[rows:]) ** 2)))
@@ -147,17 +150,22 @@ def race(task: Task, rows: int, seed: int, threads: set[int]) -> Race:
             for _ in steps:
                 spent += time.perf_counter() - began
                 with torch.no_grad():
-                    checks.append((spent, float((peer(inputs[rows:]) - targets[rows:]).square().mean().sqrt()), name))
+                    misses = peer(inputs[rows:], bounded) - targets[rows:]
+                checks.append((spent, float(misses.square().mean().sqrt()), name))
                 began = time.perf_counter()
-    goal = SLACK * float(np.nanmin([check[1] for check in checks]))
-    theirs, _, winner = min(check for check in checks if check[1] <= goal)
-    for iterations in LADDER:
-        began = time.perf_counter()
-        model = task.model(seed).set_params(max_iter=iterations).fit(*training)
-        ours = time.perf_counter() - began
-        if error(model) <= goal:
-            return Race(goal, winner, theirs, ours, error(default))
-    return Race(goal, winner, theirs, np.inf, error(default))
+
+    def at(margin: float) -> Race:
+        goal = (1.0 + margin) * float(np.nanmin([check[1] for check in checks]))
+        theirs, _, winner = min(check for check in checks if check[1] <= goal)
+        for iterations in LADDER:
+            began = time.perf_counter()
+            model = task.model(seed).set_params(max_iter=iterations).fit(*training)
+            ours = time.perf_counter() - began
+            if error(model) <= goal:
+                return Race(goal, winner, theirs, ours, error(default))
+        return Race(goal, winner, theirs, np.inf, error(default))
+
+    return [at(margin) for margin in MARGINS]
 
 
 @click.command(help=__doc__)
@@ -168,17 +176,16 @@ def main(threads: int, seeds: int) -> None:
     for task in TASKS:
         for rows in (500, 20_000):
             click.echo(f"{task.name}, {rows} rows")
-            ratios = []
-            for seed in range(seeds):
-                result = race(task, rows, seed, {1, threads})
-                ratios.append(result.theirs / result.ours)
+            races = [race(task, rows, seed, {1, threads}) for seed in range(seeds)]
+            for seed, (close, _) in enumerate(races):
                 click.echo(
-                    f"  seed {seed}: RMSE {result.goal:.4f} by {result.winner:9} in {result.theirs:.3f} s, "
-                    f"by NLFA in {result.ours:.3f} s ({ratios[-1]:.1f}x); NLFA's default ends at {result.final:.4f}"
+                    f"  seed {seed}: RMSE {close.goal:.4f} by {close.winner:9} in {close.theirs:.3f} s, "
+                    f"by NLFA in {close.ours:.3f} s; NLFA's default ends at {close.final:.4f}"
                 )
-            ratio = statistics.median(ratios)
-            short |= ratio < BAR
-            click.echo(f"  {ratio:.1f}x sooner, bar {BAR:g}x: {'SHORT' if ratio < BAR else 'met'}")
+            ratio, loose = np.median([[each.theirs / each.ours for each in pair] for pair in races], axis=0)
+            short |= bool(ratio < BAR)
+            verdict = "SHORT" if ratio < BAR else "met"
+            click.echo(f"  {ratio:.1f}x sooner, bar {BAR:g}x: {verdict} ({loose:.1f}x at a 10% margin)")
     sys.exit(short)
 
 

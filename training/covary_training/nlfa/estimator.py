@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -112,7 +113,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         with single_blas_thread():
             table, weights = canonical(table, weights)
             z, mean, scale = standardise(table, weights)
-            warm = self._warm(plan, mean[:inputs], scale[:inputs])
+            warm = self._warm(plan, targets, mean[:inputs], scale[:inputs])
             balance = isinstance(self.target_weight, str) and plan.reconstructs and table.shape[1] > inputs
             trainer = train_balanced if balance else train
             fit = trainer(z[:, :inputs], z[:, inputs:], weights, plan, check_random_state(self.random_state), warm)
@@ -196,6 +197,9 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
             raise AttributeError("Only a model that reconstructs its inputs from a linear encoder has a decoder_.")
         return Decoder(*(np.array(getattr(self._reconstruction, name), order="C") for name in Decoder._fields))
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "saliency_")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
@@ -266,12 +270,12 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
             tolerance=self.tol,
         )
 
-    def _warm(self, plan: Plan, mean: Floats, scale: Floats) -> Fit | None:
+    def _warm(self, plan: Plan, targets: int, mean: Floats, scale: Floats) -> Fit | None:
         """The last fit, restated over the new standardisation."""
         if not self.warm_start or not hasattr(self, "_fit"):
             return None
-        last, network = self._fit.plan, self.network_
-        if (last.factors, last.nodes, last.front, len(self.mean_)) != (plan.factors, plan.nodes, plan.front, len(mean)):
+        network, sizes = self.network_, attrgetter("factors", "nodes", "front", "reconstructs")
+        if (sizes(self._fit.plan), len(self.mean_), self.n_targets_) != (sizes(plan), len(mean), targets):
             return None
         shift, stretch = (mean - self.mean_) / self.scale_, (scale / self.scale_)[:, None]
         restated = replace(

@@ -46,7 +46,8 @@ def plot_factors(
         raise ValueError(f"factors={factors} must name two of this model's {scores.shape[1]} factors, from 0.")
     ax, shown = ax or Figure().subplots(), scores[:, factors]
     if contours is not None:
-        first, second = np.meshgrid(*np.linspace(shown.min(axis=0), shown.max(axis=0), GRID).T)
+        margin = 0.05 * np.ptp(shown, axis=0)
+        first, second = np.meshgrid(*np.linspace(shown.min(axis=0) - margin, shown.max(axis=0) + margin, GRID).T)
         grid = np.tile(scores.mean(axis=0), (GRID * GRID, 1))
         grid[:, factors] = np.column_stack([first.ravel(), second.ravel()])
         values = _output(model, contours, grid).reshape(GRID, GRID)

@@ -41,6 +41,9 @@ def sweep(
 ) -> Sweep:
     """Choose `n_factors`: the smallest whose held-out error is within `slack` of the best.
 
+    Every further factor reconstructs better, so for x' `slack` is a share of the variance. For the bottleneck
+    network, which only predicts, it is a share of the best error.
+
     The last rows are held out, as suits a time series, unless `shuffle` is set. `sizes` defaults to the
     harmonic-mean rule and every size below it, and then grows while the largest size is still the choice.
     """
@@ -67,13 +70,16 @@ def sweep(
     waiting = sorted(set(sizes)) if sizes is not None else _first_sizes(estimator, x.shape[1], most)
     if not waiting or waiting[0] < 1 or waiting[-1] > x.shape[1]:
         raise ValueError(f"sizes must be between 1 and the {x.shape[1]} inputs, not {waiting}.")
+    predicts_only = estimator.association == "bottleneck" and y is not None
     trials: dict[int, list[tuple[float, NLFA]]] = {}
     with Parallel(n_jobs, prefer="threads") as parallel:
         while waiting:
             for size in waiting:
                 trials[size] = parallel(delayed(trial)(n_factors=size, random_state=int(seed)) for seed in seeds)
             errors = np.array([[error for error, _ in each] for each in trials.values()])
-            index = int(np.argmax(errors.min(axis=1) <= errors.min() + slack))
+            index = int(
+                np.argmax(errors.min(axis=1) <= errors.min() + slack * (errors.min() if predicts_only else 1.0))
+            )
             chosen = list(trials)[index]
             waiting = [chosen + 1] if sizes is None and chosen == max(trials) < most else []
     linear = [trial(n_factors=size, n_hidden=0, n_encoder_hidden=0, bypass=True)[0] for size in trials]
