@@ -86,6 +86,18 @@ def complete(
     return rows, _complete(rel, rows, free, steps, tolerance, new_point(rel), new_workspace(rel, len(free)))
 
 
+def residuals(rel: Relation, rows: Floats) -> Floats:
+    """(n, q) for (n, m)."""
+    return _residuals(rel, np.array(rows, dtype=np.float64, order="C"), new_point(rel))
+
+
+def derivatives(rel: Relation, row: Floats) -> Floats:
+    """The Jacobian at one row, (m, q)."""
+    point = new_point(rel)
+    point.z[:] = row
+    return _derivatives(rel, point)
+
+
 def new_point(rel: Relation) -> Point:
     nodes = len(rel.inner_bias)
     return Point(np.zeros(len(rel.low)), np.zeros(nodes), np.zeros(nodes), np.zeros(len(rel.offset)))
@@ -106,6 +118,25 @@ def _complete(
         costs[i] = solve(rel, point, free, steps, tolerance, work)
         copy(point.z, rows[i])
     return costs
+
+
+@kernel
+def _residuals(rel: Relation, rows: Floats, point: Point) -> Floats:
+    out = np.empty((len(rows), len(point.e)))
+    for i in range(len(rows)):
+        copy(rows[i], point.z)
+        evaluate(rel, point)
+        copy(point.e, out[i])
+    return out
+
+
+@kernel
+def _derivatives(rel: Relation, point: Point) -> Floats:
+    evaluate(rel, point)
+    out = np.empty((len(point.z), len(point.e)))
+    for j in range(len(out)):
+        derivative(rel, point, j, out[j])
+    return out
 
 
 @rowwise

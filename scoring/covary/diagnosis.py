@@ -8,7 +8,7 @@ import numpy as np
 from covary.arrays import Bytes, Floats
 from covary.checks import ABSENT, INCONSISTENT, JUMP
 from covary.decoder import Point, copy_point, evaluate, move, new_point
-from covary.isolation import DOMINANT, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
+from covary.isolation import MOST_CONVICTED, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
 from covary.jit import rowwise
 from covary.linalg import add_scaled, copy, dot
 from covary.memory import Entry, Watch
@@ -26,6 +26,8 @@ from covary.statistics import (
 
 UPSET_ROWS = 3  # a violation that no sensor explains for so long is the process's own
 UPSET_RETRY = 8  # rows between searches during an upset, unless a tag leaps
+CONFIRMED_ROWS = 20  # a conviction that has stood for so long outlasts an upset
+DOMINANT = 0.05
 LEAP_SHARE = 0.7  # of its offset limit: enough to convict a tag that leapt there
 
 
@@ -74,7 +76,7 @@ def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s
         if len(s.nodes):  # start a curved solve near the answer
             for i in range(count):
                 j = bench.free[i]
-                guess = s.raw.z[j] - seen.tags[j].offset * seen.tags[j].convicted
+                guess = s.raw.z[j] - seen.tags[j].offset * (seen.tags[j].convicted > 0)
                 bench.work.step[i] = min(max(guess, rel.low[j]), rel.high[j]) - s.raw.z[j]
             move(rel, s.point, bench.free[:count], bench.work.step)
         rebuild(rel, s.point, bench.free[:count], settings.instant + settings.distance, bench.work, s.spare)
@@ -103,8 +105,19 @@ def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated:
     for j in range(len(flags)):
         s.spare_flags[j] = flags[j]
     enough, in_upset = settings.instant + settings.distance, seen.unit[0].upset > 0
-    problem = (monitor.rel, rules, seen.tags, seen.baseline, s.raw, s.jumps)
-    if not explain(*problem, limit, enough, in_upset, s.spare_flags, s.spare, s.bench):
+    leaps, leaper = 0, 0
+    for j in range(len(flags)):
+        if s.jumps[j] > JUMP:
+            leaps, leaper = leaps + 1, j
+    if leaps == 1:  # one tag that leapt alone need only account for nearly all of the violation
+        limit = max(limit, DOMINANT * violation(s.point.e, seen.baseline))
+    elif in_upset:  # by now only an explanation that leaves the plant ordinary in every way will do
+        limit = min(limit, settings.smoothed)
+    problem = (monitor.rel, rules, seen.tags, seen.baseline, s.raw, s.jumps, limit, enough)
+    most = 1 if in_upset else MOST_CONVICTED + 1
+    if not explain(*problem, most, s.spare_flags, s.spare, s.bench):
+        return False
+    if in_upset and not (leaps == 1 and s.spare_flags[leaper]) and outside(rules, s.spare.z, s.bench.gains)[1] > 0:
         return False
     for j in range(len(flags)):
         new = s.spare_flags[j] == INCONSISTENT and not flags[j]
@@ -114,7 +127,7 @@ def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated:
     for j in range(len(flags)):
         tag, flags[j] = seen.tags[j], s.spare_flags[j]
         if not flags[j] & ABSENT:
-            tag.convicted, tag.calm = 1.0 if flags[j] & INCONSISTENT else 0.0, 0.0
+            tag.convicted, tag.calm = max(tag.convicted, 1.0) if flags[j] & INCONSISTENT else 0.0, 0.0
             tag.offset = s.raw.z[j] - s.point.z[j]
     forget(settings, seen)
     return True
@@ -122,9 +135,11 @@ def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated:
 
 @rowwise
 def _acquit(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> None:
+    """At the start of an upset, drop the convictions that were only its first sign."""
     for j in range(len(flags)):
-        seen.tags[j].convicted = 0.0
-        flags[j] &= 0xFF - INCONSISTENT
+        if seen.tags[j].convicted < CONFIRMED_ROWS:
+            seen.tags[j].convicted = 0.0
+            flags[j] &= 0xFF - INCONSISTENT
     _repair_known(monitor, seen, flags, True, s)
 
 

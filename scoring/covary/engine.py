@@ -1,7 +1,7 @@
 """The one scoring path: (model, state, rows) -> (results, state)."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -96,10 +96,13 @@ class Engine:
         place(memory.watch(state.memory.copy(), self.shape).unit, times, self.manifest.period or 0.0)
         return times
 
-    def inspect(self, rows: Rows, *, trace: bool = False) -> tuple[Results, Judged]:
-        """The checks and repair alone, from a fresh state, with the statistics behind them if `trace` is set."""
+    def inspect(self, rows: Rows, *, trace: bool = False, chunk: int = 20_000) -> Iterator[tuple[Results, Judged]]:
+        """The checks and repair alone, from a fresh state, a piece at a time; with their statistics if `trace`."""
         columns = OFFSETS + 2 * self.shape.tags if trace else 0
-        return self._judge(self._fresh[None].copy(), np.array([0, len(rows.values)]), rows, columns)
+        memories = self._fresh[None].copy()
+        for start in range(0, len(rows.values), chunk):
+            piece = Rows._make(None if field is None else field[start : start + chunk] for field in rows)
+            yield self._judge(memories, np.array([0, len(piece.values)]), piece, columns)
 
     def with_calculated(self, repaired: Floats) -> Floats:
         """The rows with a further column for each calculated tag."""

@@ -1,12 +1,14 @@
 """pandas frames in and out of the engine."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from covary.arrays import Floats
 from covary.engine import Engine
 from covary.expressions import Expression
-from covary.manifest import Target
+from covary.manifest import LabRule
 from covary.names import folded, listing, match
 from covary.rows import Results, Rows
 from covary.schema import Schema
@@ -20,7 +22,7 @@ class FrameScorer:
             window = model.manifest.lab_window
             raise ValueError(f"lab_delay is {lab_delay}; it must be from 0 to the model's lab window of {window} rows")
         self.model, self.state, self._delay = model, model.fresh_state(), lab_delay
-        self._samples = LabSamples(model.schema)
+        self._samples = LabSamples(model.manifest.targets)
         self._waiting = np.full((lab_delay or 0, len(model.schema.targets), 2), np.nan)
 
     def score(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -29,46 +31,60 @@ class FrameScorer:
     def results(self, frame: pd.DataFrame) -> Results:
         rows, labs = to_rows(self.model.schema, frame), None
         if self._delay is not None:
-            values = self._samples.take(frame, required=True)
-            times = np.broadcast_to(self.model.times(self.state, rows)[:, None], values.shape)
-            queue = np.concatenate([self._waiting, np.stack([values, times], axis=2)])
+            if not self._samples.present(frame):
+                wanted = listing(self.model.schema.targets) or "the model has no target"
+                raise ValueError(f"lab_delay needs a column of lab results: {wanted}")
+            queue = np.concatenate([self._waiting, self._samples.take(frame, self.model.times(self.state, rows))])
             labs, self._waiting = queue[: len(frame)], queue[len(frame) :]
         results, self.state = self.model.step(self.state, rows, labs)
         return results
 
 
 class LabSamples:
-    """The lab results in consecutive frames, under the rules that training applied to its own."""
+    """The lab results in consecutive frames. Training, backtests and lab feedback all find them this way."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._last = dict.fromkeys(schema.targets, np.nan)
+    def __init__(self, rules: Sequence[LabRule]) -> None:
+        self._rules = rules
+        self._last = {rule.name: np.nan for rule in rules}
 
-    def take(self, frame: pd.DataFrame, *, required: bool = False) -> Floats:
-        """(n, t), NaN where a row has no result."""
-        columns = {folded(str(name)): name for name in frame.columns}
-        values = np.full((len(frame), len(self._last)), np.nan)
-        found = [(t, x) for t, x in enumerate(self._schema.manifest.targets) if folded(x.name) in columns]
-        if required and not found:
-            raise ValueError(
-                f"lab_delay needs a column of lab results: {listing(self._last) or 'the model has no target'}"
-            )
-        for t, target in found:
-            values[:, t] = self._results(
-                target, frame, target.name if target.name in frame else columns[folded(target.name)]
-            )
-        return values
+    def present(self, frame: pd.DataFrame) -> dict[str, str]:
+        """The frame's column for each target that it holds."""
+        names = [str(name) for name in frame.columns]
+        return {name: match(name, names) for name in self._last if folded(name) in map(folded, names)}
 
-    def _results(self, target: Target, frame: pd.DataFrame, column: str) -> Floats:
+    def take(self, frame: pd.DataFrame, times: Floats) -> Floats:
+        """(n, t, 2): the value, NaN where a row has no result, and its sampling time."""
+        columns, found = self.present(frame), np.full((len(frame), len(self._rules), 2), np.nan)
+        for t, rule in enumerate(self._rules):
+            if rule.name in columns:
+                found[:, t, 0], found[:, t, 1] = self._results(rule, frame, columns[rule.name]), times - rule.delay
+                if rule.sample_time:
+                    found[:, t, 1] = _parsed(frame[match(rule.sample_time, map(str, frame.columns), "column")])
+        found[np.isnan(found).any(axis=2)] = np.nan
+        return found
+
+    def _results(self, rule: LabRule, frame: pd.DataFrame, column: str) -> Floats:
         values = _numbers(frame[column])
-        values = np.where(np.isin(values, target.sentinels) | np.isinf(values), np.nan, values)
-        if target.held:
-            held = pd.Series([self._last[target.name], *values]).ffill().to_numpy()
-            values, self._last[target.name] = np.where(held[1:] == held[:-1], np.nan, values), held[-1]
-        if target.valid:
-            valid = condition(target.valid, frame) == 1
-            values = np.where(valid, values, np.nan)
-        return values
+        values = np.where(np.isin(values, rule.sentinels) | np.isinf(values), np.nan, values)
+        if rule.held:
+            held = pd.Series(np.append(self._last[rule.name], values)).ffill().to_numpy()
+            values, self._last[rule.name] = np.where(held[1:] == held[:-1], np.nan, values), held[-1]
+        return np.where(condition(rule.valid, frame) == 1, values, np.nan) if rule.valid else values
+
+
+def on_sampling_rows(samples: Floats, times: Floats) -> Floats:
+    """(n, t): each of `LabSamples.take`'s values on the row nearest its sampling time, if any row is near."""
+    order = np.argsort(times, kind="stable")
+    spacing = np.median(np.diff(times[order])) if len(times) > 1 else 0.0
+    placed = np.full(samples.shape[:2], np.nan)
+    for t in range(samples.shape[1]):
+        rows = np.flatnonzero(np.isfinite(samples[:, t, 0]))
+        values, sampled = samples[rows, t].T
+        nearest = order[np.searchsorted((times[order][1:] + times[order][:-1]) / 2, sampled)]
+        nearest = np.where(times[rows] == sampled, rows, nearest)
+        near = np.abs(times[nearest] - sampled) <= 1.5 * spacing
+        placed[nearest[near], t] = values[near]
+    return placed
 
 
 def condition(text: str, frame: pd.DataFrame) -> Floats:
@@ -90,8 +106,7 @@ def to_rows(schema: Schema, frame: pd.DataFrame) -> Rows:
         series = frame.iloc[:, column]
         if schema.manifest.tags[j].levels:
             codes, labels = pd.factorize(series)
-            texts = [f"{label:.15g}" if isinstance(label, float) else str(label) for label in labels]
-            values[:, j] = np.array([*(schema.level(j, text) for text in texts), np.nan])[codes]
+            values[:, j] = np.array([*(schema.level(j, level_text(label)) for label in labels), np.nan])[codes]
         else:
             values[:, j] = _numbers(series)
     return Rows(values, _times(schema, frame))
@@ -108,6 +123,11 @@ def to_frame(schema: Schema, results: Results, index: pd.Index) -> pd.DataFrame:
     frame = pd.concat([head, *blocks], axis=1)
     frame.index = index
     return frame
+
+
+def level_text(label: object) -> str:
+    """A numbered mode reads the same whether it came as 2, 2.0 or "2"."""
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
 
 
 def seconds(times: pd.DatetimeIndex) -> Floats:
@@ -140,8 +160,11 @@ def _times(schema: Schema, frame: pd.DataFrame) -> Floats | None:
     name = schema.manifest.time_column
     if name is None or name not in frame.columns:
         return seconds(frame.index) if isinstance(frame.index, pd.DatetimeIndex) else None
-    column = frame[name]
-    advice = f"parse column {name!r} with pandas.to_datetime, or read the file with covary_tables.read"
+    return _parsed(frame[name])
+
+
+def _parsed(column: pd.Series) -> Floats:
+    advice = f"parse column {column.name!r} with pandas.to_datetime, or read the file with covary_tables.read"
     if pd.api.types.is_numeric_dtype(column):
         raise ValueError(f"the time column holds numbers; {advice}")
     try:

@@ -9,14 +9,14 @@ from covary.arrays import Bytes, Floats, Ints
 from covary.checks import INCONSISTENT, JUMP
 from covary.decoder import Point, Relation, Workspace, copy_point, derivative, move, new_point, new_workspace, solve
 from covary.jit import rowwise
-from covary.linalg import dot
+from covary.linalg import add_scaled, dot
 from covary.memory import Entry, Records
 from covary.statistics import violation
 
 MOST_CONVICTED = 3
 CANDIDATES = 4  # tags tried in full for each place in the set
 STEPS, TOLERANCE = 8, 0.02  # for one solve; costs are chi-squared, so a gain of 0.02 changes nothing
-DOMINANT = 0.1  # one tag that leaves only this share of a violation explains it, even if the rest is over the limit
+TOGETHER = 0.2  # of the cost that the same offsets would have one at a time
 NEEDED = 9.0  # a tag must account for this much cost to stay in the set
 TIE, BEATEN = 3.0, 30.0  # a rival is named while its deficit is under the first, and forgotten past the second
 CALM_ROWS, CALM_SHARE = 3, 0.5  # a tag is released after so many rows within this share of its offset limit
@@ -139,6 +139,20 @@ def _drop_needless(rel: Relation, rules: Records, raw: Point, flags: Bytes, poin
 
 
 @rowwise
+def _moved_together(rel: Relation, raw: Point, flags: Bytes, point: Point, row: Floats, total: Floats) -> bool:
+    """Whether the convicted tags' offsets largely cancel, which those of separate failures would not."""
+    apart = 0.0
+    for k in range(len(total)):
+        total[k] = 0.0
+    for j in range(len(flags)):
+        if flags[j] == INCONSISTENT:
+            derivative(rel, point, j, row)
+            add_scaled(raw.z[j] - point.z[j], row, total)
+            apart += (raw.z[j] - point.z[j]) ** 2 * dot(row, row)
+    return dot(total, total) < TOGETHER * apart
+
+
+@rowwise
 def explain(
     rel: Relation,
     rules: Records,
@@ -148,33 +162,30 @@ def explain(
     jumps: Floats,
     limit: float,
     enough: float,
-    in_upset: bool,
+    most: int,
     flags: Bytes,
     point: Point,
     bench: Bench,
 ) -> bool:
-    """Free more tags of `point`, the best first, until its violation is under `limit`.
+    """Free up to `most` more tags of `point`, the best first, until its violation is under `limit`.
 
-    On success the new set is in `flags` and `point`; on failure both are spoilt. During an upset only one tag that
-    dominates the violation counts as an explanation, since any few tags explain a good part of anything.
+    On success the new set is in `flags` and `point`; on failure both are spoilt.
     """
-    before, added = violation(point.e, baseline), 0
     room = len(baseline) - list_free(rules, flags, 0xFF, bench.free)  # relations left to check an explanation by
-    while added < min(1 if in_upset else MOST_CONVICTED + 1, max(room - 1, min(room, 1))):
+    for added in range(min(most, max(room - 1, min(room, 1)))):
         best = _try_adding(rel, rules, flags, jumps, point, list_free(rules, flags, 0xFF, bench.free), enough, bench)
         if best < 0:
             return False
         copy_point(bench.best, point)
         flags[best] = INCONSISTENT
-        added += 1
-        after = violation(point.e, baseline)
-        leapt = jumps[best] > JUMP
-        if (after <= limit and (leapt or not in_upset)) or (added == 1 and after <= DOMINANT * before):
+        if violation(point.e, baseline) <= limit:
             convicted = _drop_needless(rel, rules, raw, flags, point, bench)
-            if not 0 < convicted <= MOST_CONVICTED:
+            if not 0 < convicted <= MOST_CONVICTED or _moved_together(
+                rel, raw, flags, point, bench.best.e, bench.trial.e
+            ):
                 return False
             for j in range(len(flags)):
-                alone = convicted == 1 and added == 1 and j != best
+                alone = convicted == 1 and added == 0 and j != best
                 seen[j].deficit = bench.costs[j] - bench.costs[best] if alone else math.inf
             return True
     return False
@@ -182,10 +193,11 @@ def explain(
 
 @rowwise
 def review(rule: Entry, tag: Entry, offset: float, violated: bool) -> bool:
-    """Whether a convicted tag, now `offset` from its rebuilt value, has recovered."""
+    """Whether a convicted tag, now `offset` from its rebuilt value, has recovered. A brief fault ends as briefly."""
     tag.offset += 0.4 * (offset - tag.offset)
     tag.calm = tag.calm + 1 if abs(offset) < CALM_SHARE * rule.offset_limit and not violated else 0
-    return bool(tag.calm >= CALM_ROWS)
+    tag.convicted += tag.calm == 0
+    return bool(tag.calm >= min(CALM_ROWS, tag.convicted / 2))
 
 
 @rowwise
@@ -214,8 +226,8 @@ def weigh_rivals(
         ahead = seen[leader].deficit
         for j in range(len(flags)):
             seen[j].deficit -= ahead
+        seen[leader].convicted, seen[leader].calm = seen[holder].convicted, 0.0
         seen[holder].convicted, seen[holder].offset = 0.0, 0.0
-        seen[leader].convicted, seen[leader].calm = 1.0, 0.0
         seen[leader].offset = raw.z[leader] - bench.best.z[leader]
         copy_point(bench.best, point)
     flags[leader] |= INCONSISTENT

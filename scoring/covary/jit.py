@@ -1,9 +1,15 @@
 """The one place that sets how kernels are compiled."""
 
+import hashlib
+import re
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -13,14 +19,46 @@ _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"
 
 def kernel(function: F) -> F:
     """Compile `function` on first use. It releases the GIL, so threads can share the work."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return _compiled(function, no_cfunc_wrapper=True)
 
 
 def inlined(function: F) -> F:
     """A small kernel for inner loops, where a call would cost more than the work."""
-    return cast(F, numba.njit(**_OPTIONS, forceinline=True)(function))
+    return _compiled(function, forceinline=True, no_cfunc_wrapper=True)
 
 
 def rowwise(function: F) -> F:
-    """A kernel that runs once per row and allocates nothing, so it can skip counting references to its arrays."""
-    return cast(F, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    """A kernel that only other kernels call. It allocates nothing, so it can skip counting references to arrays."""
+    return _compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def announce_compiling(say: Callable[[str], None]) -> None:
+    """Explain the wait, once, if any kernel has to be compiled."""
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: object) -> None:
+            if not self.said:
+                self.said = True
+                say("compiling kernels for this machine; this takes up to a minute, and happens once")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+def _compiled(function: F, **options: bool) -> F:
+    # numba files its cache under this name, and by itself would miss a change in a kernel that another file holds.
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    return cast(F, numba.njit(**_OPTIONS, **options)(function))
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source and that of the modules it takes names from."""
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    imported = [name.decode() for name in re.findall(rb"^from (covary\w*\.[\w.]+) import", source, re.MULTILINE)]
+    inherited = "".join(_digest(name) for name in imported if not hasattr(sys.modules[name], "__path__"))
+    return hashlib.sha256(source + inherited.encode()).hexdigest()[:12]

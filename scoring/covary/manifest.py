@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 FORMAT = 1
 MAX_TAGS = 2000
+NEVER = 1e30  # a limit that nothing reaches
 
 Role = Literal["input", "monitor", "setpoint"]
 
@@ -22,12 +23,12 @@ class Tag(Record):
     engineering_unit: str = ""
     role: Role = "input"
     levels: tuple[str, ...] = ()  # a categorical tag travels as the index of its level
-    mean: float
-    scale: float = Field(gt=0)
-    typical: float  # stands in for a set-point or mode that has never reported
-    low: float  # the range seen in training
-    high: float
-    margin: float = Field(gt=0)  # how far past that range the extrapolation limit lies
+    mean: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    typical: float = 0.0  # stands in for a set-point or mode that has never reported
+    low: float = 0.0  # the range seen in training
+    high: float = 0.0
+    margin: float = Field(default=1.0, gt=0)  # how far past that range the extrapolation limit lies
     instrument_low: float | None = None
     instrument_high: float | None = None
     sentinels: tuple[float, ...] = ()
@@ -35,6 +36,7 @@ class Tag(Record):
     frozen_rows: int | None = None  # this many identical values in a row are a failure; None if rightly flat
     spike: float | None = None  # a larger one-row jump that no other tag shares is a spike
     step: float | None = None  # the size of an ordinary move between two rows; None if rows are independent
+    hidden_noise: float = 0.0  # what interpolation in the history may have smoothed away, in standard deviations
     related: bool = True  # part of the NLFA; a constant or categorical tag is not
     rebuild_error: float = 1.0  # held-out error of its value rebuilt from the others, in standard deviations
     persistence: float = Field(default=0.0, ge=0, lt=1)  # the share of that error that lasts to the next row
@@ -74,17 +76,24 @@ class Member(Record):
     weight: float
 
 
-class Target(Record):
-    """One estimate. With `log`, the graph gives its logarithm, and the interval, bias and drift are in logs too."""
+class LabRule(Record):
+    """How a file's column becomes lab results."""
 
     name: str
+    sentinels: tuple[float, ...] = ()
+    held: bool = False  # each result is repeated until the next
+    valid: str | None = None  # condition under which a value is a result for this target
+    delay: float = Field(default=0.0, ge=0)  # seconds from sampling to the row that shows the result
+    sample_time: str | None = None  # or the column that holds the sampling time
+
+
+class Target(LabRule):
+    """One estimate. With `log`, the graph gives its logarithm, and the interval, bias and drift are in logs too."""
+
     engineering_unit: str = ""
     log: bool = False
     minimum: float | None = None  # physical limits
     maximum: float | None = None
-    valid: str | None = None  # condition under which a measured value is a lab result for this target
-    sentinels: tuple[float, ...] = ()
-    held: bool = False  # files repeat each lab result until the next
     error: float  # held-out RMSE, in engineering units
     half_width: float = Field(gt=0)  # of the 90% interval
     sensitivity: dict[str, float]  # RMS move of the graph's output per standard deviation of each tag
@@ -103,15 +112,19 @@ class Alerting(Record):
 class Limits(Record):
     """The value of each statistic at which its index reads 1."""
 
-    instant: float = Field(gt=0)  # squared residuals of one row
-    smoothed: float = Field(gt=0)  # their running mean
-    shifted: float = Field(gt=0)  # the squared running mean of the residuals
-    dynamic: float = Field(gt=0)  # running mean of the squared surprises, given the row before
-    distance: float = Field(gt=0)  # squared distance in factor space
-    hole: float = Field(gt=0)  # squared distance to the nearest operating mode
-    memory: float = Field(ge=0, lt=1)  # weight of the past in the running means; 0 for independent rows
-    baseline_rows: float = Field(ge=0)  # how slowly repair follows a wandering relation; 0 if it does not wander
-    bend: float = Field(ge=0)  # squared residual that curvature may add, one standard deviation outside the ranges
+    instant: float = Field(default=NEVER, gt=0)  # squared residuals of one row
+    smoothed: float = Field(default=NEVER, gt=0)  # their running mean
+    shifted: float = Field(default=NEVER, gt=0)  # the squared running mean of the residuals
+    dynamic: float = Field(default=NEVER, gt=0)  # running mean of the squared surprises, given the row before
+    distance: float = Field(default=NEVER, gt=0)  # squared distance in factor space
+    hole: float = Field(default=NEVER, gt=0)  # squared distance to the nearest operating mode
+    memory: float = Field(default=0.0, ge=0, lt=1)  # weight of the past in the running means; 0 for independent rows
+    baseline_rows: float = Field(
+        default=0.0, ge=0
+    )  # how slowly repair follows a wandering relation; 0 if it does not wander
+    bend: float = Field(
+        default=0.0, ge=0
+    )  # squared residual that curvature may add, one standard deviation outside the ranges
 
 
 class SelfTest(Record):

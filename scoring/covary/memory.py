@@ -46,7 +46,7 @@ TAG = floats(
     "operator_offset",
     "out_of_service",
     "offset",  # running mean of measured minus rebuilt
-    "convicted",  # 1 while it is held to be inconsistent with the others
+    "convicted",  # rows for which it has been held to be inconsistent with the others
     "calm",  # rows in a row for which a convicted tag has agreed with them again
     "deficit",  # how much worse than the convicted tag it explains the violation; infinite if it is no rival
     "carry",  # measured minus rebuilt when last trusted, fading

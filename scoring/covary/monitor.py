@@ -27,6 +27,7 @@ class Learned:
     decoder: Decoder  # rows and columns of zeros for tags outside the relation
     weights: Floats  # (m, r) turns residuals into independent ones of unit variance
     factors: Floats  # (m, p) the same for the factors
+    centre: Floats  # (r + p,) their means
     carry_over: Floats  # (r,) regression of each weighted residual on its previous value
     surprise_weights: Floats  # (r,) inverse variance of what that leaves
     shift_weights: Floats  # (r,) inverse variance of its running mean
@@ -35,13 +36,14 @@ class Learned:
     mode_weights: Floats  # (k, p, p)
 
     def relation(self) -> Relation:
-        return relation(self.decoder, self.weights, self.factors)
+        rel = relation(self.decoder, self.weights, self.factors)
+        return rel._replace(offset=rel.offset - self.centre)
 
     def check(self, tags: int) -> None:
         """Kernels check no bounds, so every shape is checked here."""
         m, (p, h), r, k = tags, self.decoder.hidden.shape, len(self.carry_over), len(self.mode_centres)
         expected = [(m, p), (m,), (m,), (p, h), (h,), (h, m), (p, m), (m,)]
-        expected += [(m, r), (m, p), (r,), (r,), (r,), (m,), (k, p), (k, p, p)]
+        expected += [(m, r), (m, p), (r + p,), (r,), (r,), (r,), (m,), (k, p), (k, p, p)]
         arrays = [*self.decoder, *(getattr(self, field.name) for field in fields(self)[1:])]
         for array, shape in zip(arrays, expected, strict=True):
             if array.shape != shape or not np.isfinite(array).all():
@@ -87,7 +89,7 @@ def compile_monitor(manifest: Manifest, learned: Learned) -> Monitor:
         rel,
         _packed(rel.linear.T),
         _packed(rel.inner.T),
-        _packed(np.vstack([bypass, decoder.output, decoder.bias])),
+        _packed(np.vstack([bypass, decoder.output, decoder.bias + learned.centre[len(learned.carry_over) :] @ bypass])),
         Dynamics(*map(_packed, (learned.carry_over, learned.surprise_weights, learned.shift_weights))),
         _packed(learned.mode_centres),
         _packed(learned.mode_weights),

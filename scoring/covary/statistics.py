@@ -78,7 +78,7 @@ def forget(settings: Entry, seen: Watch) -> None:
     for k in range(len(seen.shifted)):
         seen.shifted[k] = 0.0
     for j in range(len(seen.tags)):
-        seen.tags[j].offset *= seen.tags[j].convicted
+        seen.tags[j].offset *= seen.tags[j].convicted > 0
 
 
 @rowwise

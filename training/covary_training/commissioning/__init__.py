@@ -1,0 +1,5 @@
+"""The decisions before any fit: which rows count, what each column is, and which values are lab results."""
+
+from covary_training.commissioning.history import History, commission
+
+__all__ = ["History", "commission"]

@@ -1,0 +1,64 @@
+"""What is normal for one tag alone: its range, how far it moves in a row, and how long it may stand still."""
+
+import math
+
+import numpy as np
+
+from covary.arrays import Floats
+
+LEAST_MARGIN, MOST_MARGIN = 0.12, 0.75  # of the range
+SPIKE_FACTOR = 3.0  # times the largest ordinary move
+CHANCE_FREEZE = 1e-6  # per row, for a healthy tag
+LEAST_FROZEN_ROWS = 4
+
+
+def usual_range(values: Floats) -> tuple[float, float]:
+    """From least to most, but for a few wild values far from all the rest."""
+    low, high = np.quantile(values, [0.005, 0.995], method="nearest")
+    if len(values) < 400:  # those quantiles would be the wild values themselves
+        low, high = np.sort(values)[[min(2, len(values) // 20), -1 - min(2, len(values) // 20)]]
+    reach = 1.5 * (high - low) or np.inf
+    kept = values[(values >= low - reach) & (values <= high + reach)]
+    return float(kept.min()), float(kept.max())
+
+
+def margin(values: Floats, low: float, high: float) -> float:
+    """How far past its range a healthy tag may go: further if the history holds few independent samples of it."""
+    if low == high:
+        return max(0.01 * abs(low), 1e-6)
+    lasting = min(max(autocorrelation(values), 0.0), 0.9999)
+    independent = len(values) * (1 - lasting) / (1 + lasting)
+    return (high - low) * min(LEAST_MARGIN + 2.0 / math.sqrt(independent), MOST_MARGIN)
+
+
+def autocorrelation(values: Floats) -> float:
+    """From one row to the next, robust to a few wild values."""
+    low, high = np.nanquantile(values, [0.01, 0.99])
+    z = values.clip(low, high)
+    z = z - np.nanmean(z)
+    pairs = z[1:] * z[:-1]
+    return float(np.nanmean(pairs) / np.nanmean(z**2)) if high > low and np.isfinite(pairs).any() else 0.0
+
+
+def moves(values: Floats, scale: float) -> tuple[float | None, float | None]:
+    """The size of an ordinary move between rows, as a standard deviation, and of a spike."""
+    steps = np.abs(np.diff(values))
+    steps = steps[steps > 0]
+    if len(steps) < 20:
+        return None, None
+    ordinary, large = np.quantile(steps, [0.98, 0.999])
+    return float(ordinary / 2.33), float(max(SPIKE_FACTOR * min(large, 2 * ordinary), 2 * scale))
+
+
+def frozen_rows(values: Floats, low: float, high: float) -> int | None:
+    """How many identical values in a row are too many; None for a tag that is rightly flat."""
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    runs = np.diff(starts, append=len(values))[(values[starts] > low) & (values[starts] < high)]
+    if len(runs) < 20:
+        return None
+    usual = float(np.quantile(runs, 0.999, method="lower"))
+    repeats = 1 - 1 / np.minimum(runs, usual).mean() + 1 / len(runs)
+    by_chance = math.log(CHANCE_FREEZE) / math.log(min(repeats, 0.999))
+    limit = max(LEAST_FROZEN_ROWS, math.ceil(by_chance) + 1, 3 * int(usual))
+    # Healthy history would break such a limit too often: the tag rests for long spells.
+    return None if runs[runs >= limit].sum() > 0.02 * len(values) and (runs >= limit).sum() > 2 else limit

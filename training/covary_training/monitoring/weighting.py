@@ -1,0 +1,98 @@
+"""Weights that make a decoder's residuals independent and of unit variance, from their held-out covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.signal import lfilter
+
+from covary.arrays import Bools, Floats
+from covary.decoder import Decoder, Relation, complete, derivatives, relation, residuals
+from covary.monitor import Learned
+
+LEAST_NOISE = 1e-3  # standard deviations: keeps exact copies of a tag from giving infinite weights
+MOST_DRIFT = 0.1
+WANDER_RATIO = 1.5
+DRIFT_AHEAD = 5.0  # a model serves for longer than its history, through overhauls and recalibrations
+
+
+def errors(decoder: Decoder, z: Floats) -> Floats:
+    """z - x' for each row."""
+    return residuals(relation(decoder), z)
+
+
+def whitening(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    result: Floats = axes / np.sqrt(np.maximum(variances, LEAST_NOISE**2))
+    return result
+
+
+def across(decoder: Decoder) -> Floats:
+    """(m, m - p): the directions that the factors do not move along."""
+    tags, factors = decoder.encoder.shape
+    basis: Floats = np.linalg.svd(decoder.bypass)[2].T
+    return basis[:, factors:tags]
+
+
+def drift_allowance(decoder: Decoder, held_out: Floats) -> float:
+    """How far any sensor may drift, in standard deviations; 0 unless the relation is seen to wander.
+
+    It wanders if the residuals' means differ more from block to block than their short-term swings can explain.
+    A plant that has wandered will wander again, and not only along the same directions.
+    """
+    r = held_out @ across(decoder)
+    blocks, pieces = min(max(len(r) // 100, 5), 25), 5
+    length = len(r) // (blocks * pieces)
+    if length < 3 or not r.shape[1]:
+        return 0.0
+    r = r[: length * blocks * pieces] @ np.linalg.eigh(np.atleast_2d(np.cov(r.T)))[1]
+    means = r.reshape(blocks, pieces, length, -1).mean(axis=2)
+    between, within = means.mean(axis=1).var(axis=0, ddof=1), means.var(axis=1, ddof=1).mean(axis=0) / pieces
+    ratio = np.mean(between / (within + LEAST_NOISE**2))
+    wanders = ratio > WANDER_RATIO + 3.0 * np.sqrt(2 / (r.shape[1] * (blocks - 1)))  # three standard errors
+    return min(MOST_DRIFT, DRIFT_AHEAD * float(np.sqrt(between.mean()))) if wanders else 0.0
+
+
+def weigh(decoder: Decoder, z: Floats, held_out: Floats, follows: Bools, drift: Floats, memory: float) -> Learned:
+    """`held_out` are the residuals of the rows `z`, of which those marked `follows` come right after the one before."""
+    basis = across(decoder)
+    mean = errors(decoder, z).mean(axis=0)
+    r = (held_out - mean) @ basis
+    count, size = r.shape
+    covariance = r.T @ r / count
+    # With hardly more rows than tags the smallest variances are chance, so they are drawn towards the typical one.
+    scarce = max(0.0, 1 - count / (3 * size + 1)) ** 2 * float(np.median(np.diag(covariance))) if size else 0.0
+    weights = whitening(covariance + (basis.T * (drift**2 + scarce)) @ basis)
+    e = r @ weights
+    if memory and follows.sum() > 2:
+        # In this basis each residual follows only its own past, so the dynamics cost one product per residual.
+        lagged = e[follows].T @ e[np.flatnonzero(follows) - 1]
+        weights = weights @ np.linalg.eigh(lagged + lagged.T)[1]
+        e = r @ weights
+    floor = np.maximum(1 - (e**2).mean(axis=0), 1e-3)  # the part of each unit variance that is allowance
+    now, before = e[follows], e[np.flatnonzero(follows) - 1]
+    carry_over = (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-9) * (memory > 0)
+    surprise = ((now - carry_over * before) ** 2).sum(axis=0) / max(len(now), 1)
+    shifted = (lfilter([1 - memory], [1, -memory], e, axis=0) ** 2).mean(axis=0) if size else floor
+
+    v = z @ decoder.encoder
+    factors = decoder.encoder @ whitening(np.atleast_2d(np.cov(v.T)) + (decoder.encoder.T * drift**2) @ decoder.encoder)
+    weights = basis @ weights
+    p = factors.shape[1]
+    centre = np.concatenate([mean @ weights, z.mean(axis=0) @ factors])
+    dynamics = (carry_over, 1 / (surprise + floor), 1 / (shifted + floor))
+    learned = Learned(
+        decoder, weights, factors, centre, *dynamics, np.ones(len(mean)), np.empty((0, p)), np.empty((0, p, p))
+    )
+    return replace(learned, norms=_norms(learned.relation(), z))
+
+
+def rebuild_errors(rel: Relation, z: Floats, tags: list[int]) -> Floats:
+    """(n, tags): each tag's value less the value that the others give it."""
+    unknown = np.eye(z.shape[1], dtype=bool)
+    return np.column_stack([z[:, j] - complete(rel, z, unknown[j], steps=6, tolerance=0.01)[0][:, j] for j in tags])
+
+
+def _norms(rel: Relation, z: Floats) -> Floats:
+    rows = z[:: max(1, len(z) // 64)] if len(rel.inner_bias) else z[:1]
+    result: Floats = np.mean([(derivatives(rel, row.clip(rel.low, rel.high)) ** 2).sum(axis=1) for row in rows], axis=0)
+    return result

@@ -1,0 +1,176 @@
+"""`covary train`: files in, a bundle out."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covary import bundle
+from covary.arrays import Floats
+from covary.engine import Engine
+from covary.expressions import Expression
+from covary.frames import to_rows
+from covary.manifest import Calculated, Limits, Manifest
+from covary.model import Model, load
+from covary.names import folded
+from covary.rows import Rows
+from covary.schema import Schema
+from covary_tables import ReadOptions, read
+from covary_training.assessment import assess_estimate, assess_monitor
+from covary_training.commissioning import History, commission
+from covary_training.config import Config, TagConfig, TargetConfig, load_config, span_seconds, validated
+from covary_training.estimating import Estimate, fit_estimate, repaired_inputs
+from covary_training.findings import LEVELS, Finding
+from covary_training.monitoring import FittedMonitor, fit_monitor, monitor_graph
+from covary_training.proposed import write_proposed
+from covary_training.soft_sensor import Inputs, predict_graph
+
+LAB_WINDOW_SECONDS, LAB_WINDOW_ROWS = 2 * 86400, 2048  # the default is the longer of these
+SELF_TEST_ROWS = 6
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Everything that the summary and the report tell."""
+
+    model: Model
+    folder: Path
+    files: tuple[Path, ...]
+    history: History
+    monitor: FittedMonitor
+    inputs: Inputs | None  # None without targets
+    estimates: tuple[Estimate, ...]
+    findings: tuple[Finding, ...]  # the gravest first
+    config_file: Path
+
+
+def train(
+    files: str | Path | Sequence[str | Path],
+    targets: Sequence[str] = (),
+    *,
+    output: str | Path,
+    time: str | None = None,
+    ignore: Sequence[str] = (),
+    config: str | Path | Config | None = None,
+    reading: Mapping[str, Any] | None = None,
+    progress: Progress = lambda _: None,
+) -> Trained:
+    """Learn a model and write its bundle to `output`. With no target it only validates sensors.
+
+    The other arguments add to `config`. `reading` takes the fields of `covary_tables.ReadOptions`.
+    """
+    paths = tuple(map(Path, [files] if isinstance(files, str | Path) else files))
+    folder = Path(output)
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file; a bundle is a folder")
+    settings = _combined(config, targets, ignore, {**(reading or {}), **({"time": time} if time else {})})
+    progress(f"reading {', '.join(path.name for path in paths)}")
+    options: dict[str, Any] = settings.reading
+    history = commission(read(paths, ReadOptions(**options), sparse=list(settings.targets)), settings)
+    manifest = _described(history)
+    rows = measured_rows(manifest, history.table.frame)
+    running = rows.values if history.usable.all() else rows.values[history.usable]
+
+    progress(f"learning how {len(history.tags):,} tags move together over {len(running):,} rows")
+    monitor = fit_monitor(
+        history.tags, running, history.results[history.usable], settings.alerting, settings.monitor, progress
+    )
+    manifest = manifest.model_copy(update={"tags": monitor.tags, "limits": monitor.limits})
+    manifest = manifest.model_copy(update={"calculated": _calculated(manifest, settings, running)})
+    test_rows = running[np.linspace(0, len(running) - 1, SELF_TEST_ROWS).astype(np.int64)]
+    del running
+    graphs, inputs = {"monitor": monitor_graph(monitor.nlfa)}, None
+    estimates, findings = list[Estimate](), list(history.findings)
+    if history.rules:
+        engine = Engine(manifest, monitor.learned)
+        inputs, results = repaired_inputs(engine, history, rows)
+        del rows
+        for rule, column in zip(history.rules, results.T, strict=True):
+            estimates.append(fit_estimate(engine, history, rule, inputs, column.copy(), progress))
+            findings += assess_estimate(history, inputs, estimates[-1])
+        features, graphs["predict"] = predict_graph([estimate.sensor for estimate in estimates])
+        manifest = manifest.model_copy(update={"features": features, "targets": tuple(e.target for e in estimates)})
+    findings += assess_monitor(manifest, monitor.drift_allowance)
+    findings.sort(key=lambda finding: LEVELS.index(finding.level))
+
+    progress(f"writing {folder}")
+    model = publish(bundle.Bundle(manifest, monitor.learned, graphs), test_rows, folder)
+    proposed = write_proposed(history, folder)
+    return Trained(model, folder, paths, history, monitor, inputs, tuple(estimates), tuple(findings), proposed)
+
+
+def publish(draft: bundle.Bundle, test_rows: Floats, folder: Path) -> Model:
+    """Add the self-test, write the bundle, and open it as any user would."""
+    manifest = Manifest.model_validate_json(draft.manifest.model_dump_json())
+    tested = manifest.model_copy(update={"self_test": Model(replace(draft, manifest=manifest)).self_test(test_rows)})
+    bundle.write(replace(draft, manifest=tested), folder)
+    return load(folder)
+
+
+def measured_rows(manifest: Manifest, frame: pd.DataFrame) -> Rows:
+    """With NaN for what the engine would refuse as a code or as beyond the instrument."""
+    rows = to_rows(Schema(manifest), frame)
+    for tag, column in zip(manifest.tags, rows.values.T, strict=True):
+        low = -np.inf if tag.instrument_low is None else tag.instrument_low
+        high = np.inf if tag.instrument_high is None else tag.instrument_high
+        column[np.isin(column, tag.sentinels) | (column < low) | (column > high)] = np.nan
+        if np.isnan(column).all():
+            raise ValueError(f"tag {tag.name!r} has no value that is within its range and not a sentinel code")
+    return rows
+
+
+def _combined(
+    config: str | Path | Config | None, targets: Sequence[str], ignore: Sequence[str], reading: dict[str, Any]
+) -> Config:
+    base = config if isinstance(config, Config) else load_config(Path(config)) if config else Config()
+    named = {folded(name) for name in base.targets}
+    added = {
+        name: TargetConfig()
+        for name in ([targets] if isinstance(targets, str) else targets)
+        if folded(name) not in named
+    }
+    overridden = {folded(name) for name in (*added, *ignore)}
+    tags = {name: tag for name, tag in base.tags.items() if folded(name) not in overridden}
+    tags |= {name: TagConfig(role="ignored") for name in ignore}
+    reading = {key: list(value) if isinstance(value, tuple) else value for key, value in reading.items()}
+    merged = {"targets": base.targets | added, "tags": tags, "reading": base.reading | reading}
+    return validated(Config, dict(base) | merged, "the request")
+
+
+def _described(history: History) -> Manifest:
+    """All of the manifest that is known before any fit."""
+    config, frame = history.config, history.table.frame
+    window = config.lab_window or max(LAB_WINDOW_ROWS, math.ceil(LAB_WINDOW_SECONDS / (history.period or math.inf)))
+    if isinstance(window, str):
+        if history.period is None:
+            raise ValueError("rows have no fixed period here, so give lab_window as a number of rows")
+        window = math.ceil(span_seconds(window) / history.period)
+    return Manifest(
+        tags=history.tags,
+        unused={name: p.role for name, p in history.proposals.items() if p.role == "lab" or p.role == "ignored"},
+        running=config.running,
+        time_column=history.table.time_column,
+        period=history.period,
+        lab_window=window,
+        alerting=config.alerting,
+        limits=Limits(),
+        reading=config.reading,
+        settings=config.model_dump(mode="json", exclude_defaults=True),
+        fingerprint=bundle.checksum(pd.util.hash_pandas_object(frame).to_numpy().tobytes()),
+    )
+
+
+def _calculated(manifest: Manifest, config: Config, values: Floats) -> tuple[Calculated, ...]:
+    schema, found = Schema(manifest), []
+    for name, formula in config.calculated.items():
+        column = Expression(formula, schema.levels)(lambda tag: values[:, schema.position(tag)], len(values))
+        if np.isnan(column).all():
+            raise ValueError(f"calculated tag {name!r} has no finite value on any row")
+        found.append(Calculated(name=name, formula=formula, typical=float(np.nanmedian(column))))
+    return tuple(found)

@@ -1,0 +1,67 @@
+"""A simulated plant: a cooled stirred-tank reactor with one exothermic reaction, A -> B, as in De Veaux and Ungar.
+
+Twelve noisy sensors watch it, several of them redundant, and a lab measures the concentration of A that is left.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from covary.arrays import Floats
+
+TARGET = "concentration"  # mol/L
+PERIOD = 30  # seconds
+SUBSTEPS = 10
+VOLUME = 100.0  # L
+RATE, ACTIVATION = 7.2e10, 8750.0  # 1/min, K
+HEAT_OF_REACTION, HEAT_CAPACITY, COOLING = 5e4, 239.0, 5e4  # J/mol, J/(L K), J/(min K)
+KELVIN = 273.15
+
+# Feed flow (L/min), feed temperature (K), feed concentration (mol/L), jacket temperature (K)
+_USUAL, _SWING = np.array([100.0, 348.0, 1.0, 293.0]), np.array([9.0, 4.0, 0.04, 4.5])
+_EXCURSION = np.array([32.0, 0.0, 0.0, -14.0])  # a higher throughput with a colder jacket
+
+
+def simulate(rows: int, seed: int = 0, *, lab_every: int = 10, excursion: Floats | None = None) -> pd.DataFrame:
+    """One row every 30 seconds. `excursion` (rows,) takes the plant from its usual region (0) to a new one (1)."""
+    rng = np.random.default_rng(seed)
+    wander = lfilter([math.sqrt(1 - 0.97**2)], [1, -0.97], rng.normal(size=(rows + 200, 4)), axis=0)[200:]
+    inputs = _USUAL + _SWING * np.tanh(0.8 * wander)
+    if excursion is not None:
+        inputs += excursion[:, None] * _EXCURSION
+    left, temperature = _react(inputs).T
+    flow, feed_temperature, feed_concentration, jacket = inputs.T
+    duty = COOLING * (temperature - jacket) / 6e4  # kW
+    exact = {
+        "feed_flow": (flow, 0.4),
+        "product_flow": (flow, 0.5),
+        "feed_temp": (feed_temperature - KELVIN, 0.15),
+        "preheater_temp": (feed_temperature - KELVIN + 150 / flow, 0.2),
+        "feed_density": (980 + 45 * feed_concentration, 0.1),
+        "reactor_temp_a": (temperature - KELVIN, 0.15),
+        "reactor_temp_b": (temperature - KELVIN, 0.15),
+        "outlet_temp": (temperature - KELVIN - 80 / flow, 0.2),
+        "pressure": (120 * np.exp(4200 * (1 / 315 - 1 / temperature)), 0.8),
+        "coolant_in_temp": (jacket - KELVIN - duty / 8, 0.12),
+        "coolant_out_temp": (jacket - KELVIN + duty / 8, 0.12),
+        "cooling_duty": (duty, 0.15),
+    }
+    columns = {name: (value + rng.normal(0, noise, rows)).round(3) for name, (value, noise) in exact.items()}
+    columns[TARGET] = np.where(np.arange(rows) % lab_every == 0, (left + rng.normal(0, 0.001, rows)).round(4), np.nan)
+    return pd.DataFrame(columns, pd.date_range("2026-01-05", periods=rows, freq=f"{PERIOD}s", name="time"))
+
+
+def _react(inputs: Floats) -> Floats:
+    """(rows, 2): the concentration of A and the temperature, from the mass and energy balances."""
+    left, temperature, dt = 0.94, 315.0, PERIOD / 60 / SUBSTEPS
+    states = []
+    for flow, feed_temperature, feed_concentration, jacket in [*inputs[:1].tolist() * 20, *inputs.tolist()]:
+        for _ in range(SUBSTEPS):
+            reacting = RATE * math.exp(-ACTIVATION / temperature) * left
+            heat = HEAT_OF_REACTION * reacting + COOLING * (jacket - temperature) / VOLUME
+            left += dt * (flow / VOLUME * (feed_concentration - left) - reacting)
+            temperature += dt * (flow / VOLUME * (feed_temperature - temperature) + heat / HEAT_CAPACITY)
+        states.append((left, temperature))
+    return np.array(states[20:]).reshape(-1, 2)

@@ -1,0 +1,49 @@
+"""The few lines that end a training run."""
+
+import textwrap
+from collections.abc import Iterator
+
+from covary.names import listing
+from covary_training.findings import verdict
+from covary_training.pipeline import Trained
+
+
+def summary(trained: Trained) -> str:
+    lines = "\n".join(_lines(trained))
+    return "".join(char if char.isprintable() or char == "\n" else "?" for char in lines)  # names come from files
+
+
+def _lines(trained: Trained) -> Iterator[str]:
+    manifest, history = trained.model.manifest, trained.history
+    yield from (f"Reading: {note}" for note in history.table.account)
+    yield f"Learned from {history.usable.sum():,} of {len(history.usable):,} rows."
+    for estimate in trained.estimates:
+        target, sensor = estimate.target, estimate.sensor
+        unit = f" {target.engineering_unit}" if target.engineering_unit else ""
+        yield ""
+        yield f"{target.name}: held-out error {target.error:.4g}{unit}, against {estimate.linear_error:.4g} for a linear model"
+        yield from (f"  {m.name:<12} error {m.error:<10.4g} weight {m.weight:.2f}" for m in target.members)
+        used = sorted({feature.tag for feature in sensor.features}, key=lambda tag: -sensor.sensitivity.get(tag, 0.0))
+        reach = max(feature.lag + feature.window - 1 for feature in sensor.features) if used else 0
+        yield f"  uses {len(used)} tags, {f'up to {reach} rows back' if reach else 'no lags'}: {listing(used)}"
+    factors, nodes = trained.monitor.learned.decoder.hidden.shape
+    redundant = sorted((tag for tag in manifest.tags if tag.redundant), key=lambda tag: tag.rebuild_error)
+    yield ""
+    yield f"Monitor: NLFA with {factors} factors and {nodes or 'no'} sigmoidal nodes."
+    if redundant:
+        best, worst = redundant[0].rebuild_error, redundant[-1].rebuild_error
+        yield f"  {len(redundant)} tags can be rebuilt from the others, to within {best:.2g} to {worst:.2g} standard deviations"
+    yield f"  {len(manifest.tags)} tags are needed online: {listing((t.live_name or t.name for t in manifest.tags), 30)}"
+    yield ""
+    yield f"Verdict: {verdict(trained.findings)}"
+    for finding in trained.findings:
+        yield textwrap.fill(
+            finding.text,
+            118,
+            initial_indent=f"  {finding.level.upper():<6}",
+            subsequent_indent=" " * 8,
+            break_on_hyphens=False,
+        )
+    yield ""
+    yield f"Bundle: {trained.folder} (version {trained.model.version})"
+    yield f"Roles and settings: {trained.config_file}"
