@@ -1,0 +1,118 @@
+"""One whole MARS fit: bin, grow, prune, choose the interaction order, smooth."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary_training.mars.binning import bin_inputs
+from covary_training.mars.forward import Grown, Growth, grow
+from covary_training.mars.least_squares import Criterion, GrowingFit, Reduced
+from covary_training.mars.pruning import prune
+from covary_training.mars.sample import Sample
+from covary_training.mars.smoothing import smooth_terms
+from covary_training.mars.spline import Spline, Term
+from covary_training.mars.threads import serial_blas, sharing
+
+MAX_WORKING_BYTES = 32e9
+
+
+@dataclass(frozen=True)
+class Settings:
+    growth: Growth
+    penalty: float | None
+    max_knots: int
+    order_tolerance: float | None
+    smooth: bool
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class Pruned:
+    grown: Grown
+    criterion: Criterion
+    kept: list[int]
+    path: Floats  # GCV by number of terms
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The spline, and what is needed to explain it without the training rows. Errors are in standardised targets."""
+
+    spline: Spline
+    low: Floats  # (inputs,) the training range
+    high: Floats
+    degree: int
+    orders: dict[int, Pruned]  # every interaction order tried
+    problem: Reduced  # of the spline's own terms
+    variance: float  # the targets' mean variance, which turns standardised errors into engineering units
+    target_scale: Floats  # (targets,)
+
+    @property
+    def chosen(self) -> Pruned:
+        return self.orders[self.degree]
+
+    @property
+    def r2(self) -> float:
+        total = self.chosen.grown.steps[0].rss
+        return 1 - self.problem.rss / total if total else 1.0
+
+    def gcv(self, rss: float, terms: int) -> float:
+        """In squared engineering units."""
+        return self.chosen.criterion.gcv(rss, terms) * self.variance / len(self.target_scale)
+
+
+def fit_spline(sample: Sample, settings: Settings) -> Fit:
+    _check_size(sample, settings)
+    y, mean, scale = sample.standardise(sample.y)
+    y *= np.sqrt(sample.weights)
+    top = settings.growth.max_degree
+    orders = {}
+    with sharing(settings.n_jobs, *sample.x.shape) as share:
+        bins = bin_inputs(sample.x, settings.max_knots, share)
+        for degree in [top] if settings.order_tolerance is None else range(1, min(top, len(sample.x)) + 1):
+            default_penalty = 2.0 if degree == 1 else 3.0  # F91 section 3.6
+            criterion = Criterion(sample.size, default_penalty if settings.penalty is None else settings.penalty)
+            grown = grow(sample, y, bins, replace(settings.growth, max_degree=degree), criterion, share)
+            with serial_blas():
+                orders[degree] = Pruned(grown, criterion, *prune(grown.problem, criterion))
+    adequate = min(pruned.path.min() for pruned in orders.values()) * (1 + (settings.order_tolerance or 0.0))
+    degree = min(degree for degree, pruned in orders.items() if pruned.path.min() <= adequate)
+
+    low, high = bins.knots[:, 0].copy(), bins.knots[:, -1].copy()
+    terms, problem, kept = orders[degree].grown.terms, orders[degree].grown.problem, orders[degree].kept
+    terms = [terms[j] for j in kept]
+    if settings.smooth:
+        terms, problem = _refit(smooth_terms(terms, low, high), sample, y, bins.ranges)
+        kept = list(range(len(terms)))
+    with serial_blas():
+        problem, coefficients = problem.subset(kept)
+    coefficients = np.ascontiguousarray(coefficients * scale / [[_unit(term, bins.ranges)] for term in terms])
+    coefficients[0] += mean
+    return Fit(Spline(tuple(terms), coefficients), low, high, degree, orders, problem, float(np.mean(scale**2)), scale)
+
+
+def _unit(term: Term, ranges: Floats) -> float:
+    return math.prod(float(ranges[factor.input]) for factor in term)
+
+
+def _refit(terms: list[Term], sample: Sample, y: Floats, ranges: Floats) -> tuple[list[Term], Reduced]:
+    """Least squares on new terms, without those that the others span."""
+    fit, rows, root = GrowingFit(y, len(terms)), sample.x.T.copy(), np.sqrt(sample.weights)
+    columns = (Spline((term,), np.array([[1 / _unit(term, ranges)]])).predict(rows)[:, 0] for term in terms)
+    return [term for term, column in zip(terms, columns, strict=True) if fit.add(column * root)], fit.reduced()
+
+
+def _check_size(sample: Sample, settings: Settings) -> None:
+    (inputs, rows), targets = sample.x.shape, len(sample.y)
+    terms = min(settings.growth.max_terms, rows + 1)
+    parents = terms if settings.growth.max_degree > 1 else 1
+    tables = parents * inputs * min(settings.max_knots, rows) * (2 + targets)
+    needed = 8 * (tables + rows * (terms + parents + targets) + terms**2) + 6 * inputs * rows
+    if needed > MAX_WORKING_BYTES:
+        raise ValueError(
+            f"{rows} rows, {inputs} inputs and max_terms={settings.growth.max_terms} could need {needed / 1e9:.0f} GB "
+            f"of working memory, and the limit is {MAX_WORKING_BYTES / 1e9:.0f} GB. "
+            "Lower max_terms, max_knots or max_degree, or use fewer rows or inputs."
+        )

@@ -1,0 +1,183 @@
+"""The forward pass, F91 algorithm 2: grow a model that is too large, one knot at a time."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary_training.mars.binning import Bins
+from covary_training.mars.least_squares import Criterion, GrowingFit, Reduced
+from covary_training.mars.sample import Sample
+from covary_training.mars.search import CLOSED, FIT, Candidates, open_candidates, update_candidates
+from covary_training.mars.spline import Factor, Shape, Term
+from covary_training.mars.threads import Share
+
+# The accepted chance that a run of noise attracts a knot, F91 equations 43 and 45.
+SPAN_RISK = 0.05
+# Products are nonzero in corners, where rows are few and have much leverage, so their ends are guarded further in.
+INTERACTION_ENDSPAN = 2
+# An error below this share of the targets' variance is rounding.
+EXACT = 1e-20
+# Candidates closer than this share of the error are tied, and the earliest parent and input wins.
+TIE = 1e-10
+# Growth stops when GCV is this many times that of the mean alone.
+HOPELESS_GCV = 11
+
+
+class Stop(StrEnum):
+    """Why the forward pass ended."""
+
+    MAX_TERMS = "reached max_terms"
+    SMALL_IMPROVEMENT = "the best new term raised R² by less than min_improvement"
+    EXPLAINED = "R² is within min_improvement of 1"
+    NO_CANDIDATE = "no new term lowers the error"
+    TOO_FEW_ROWS = "too few rows to support more terms"
+    CONSTANT_TARGET = "the target is constant"
+
+
+@dataclass(frozen=True)
+class Growth:
+    max_degree: int
+    max_terms: int
+    min_improvement: float
+    minspan: int | None
+    endspan: int | None
+    new_tag_penalty: float
+    prefer_linear: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of the knot-placement trace."""
+
+    terms: tuple[int, ...]  # numbers of the terms added; the constant is 0
+    parent: int
+    rss: float
+
+
+@dataclass(frozen=True)
+class Grown:
+    terms: list[Term]
+    steps: list[Step]
+    stop: Stop
+    problem: Reduced  # with each factor divided by its input's range
+
+
+def grow(sample: Sample, y: Floats, bins: Bins, growth: Growth, criterion: Criterion, share: Share) -> Grown:
+    """`y` holds the standardised targets times the root of the weights."""
+    state = _Pass(sample, y, bins, growth, criterion, share)
+    stop = state.run()
+    # A last step that did not earn its place is dropped; the leading block of a QR decomposition stands alone.
+    size = state.steps[-1].terms[-1] + 1
+    full = state.fit.reduced()
+    problem = Reduced(full.factor[:size, :size], full.fits[:size], state.steps[-1].rss)
+    return Grown(state.terms[:size], state.steps, stop, problem)
+
+
+class _Pass:
+    def __init__(
+        self, sample: Sample, y: Floats, bins: Bins, growth: Growth, criterion: Criterion, share: Share
+    ) -> None:
+        self.sample, self.bins, self.growth, self.criterion, self.share = sample, bins, growth, criterion, share
+        capacity = min(growth.max_terms, y.shape[1] + 1)
+        self.fit = GrowingFit(y, capacity)
+        self.terms: list[Term] = []
+        self.parents: dict[int, Candidates] = {}  # by term number
+        self.searched_terms = 0
+        self.gains = np.zeros((capacity, len(sample.x), 2))
+        self.unused = np.ones(len(sample.x), np.bool_)
+        self.varying = max(int((bins.counts > 1).sum()), 1)
+        self._add((), np.sqrt(sample.weights))
+        self.steps = [Step((0,), 0, self.fit.rss)]
+
+    def run(self) -> Stop:
+        total, least = self.fit.rss, self.growth.min_improvement
+        if total == 0:
+            return Stop.CONSTANT_TARGET
+        hopeless = HOPELESS_GCV * self.criterion.gcv(total, 1) if least > 0 else np.inf
+        # As with earth's nk, a step uses up two terms even when it adds one.
+        for _ in range((self.growth.max_terms - 1) // 2):
+            before, size = self.fit.rss, len(self.terms)
+            if self.criterion.parameters(size + 1) >= self.criterion.rows:
+                return Stop.TOO_FEW_ROWS
+            self._search()
+            parent = self._extend()
+            if len(self.terms) == size:
+                return Stop.NO_CANDIDATE
+            if before - self.fit.rss < least * total:
+                return Stop.SMALL_IMPROVEMENT
+            self.steps.append(Step(tuple(range(size, len(self.terms))), parent, self.fit.rss))
+            if self.fit.rss <= max(least, EXACT) * total:
+                return Stop.EXPLAINED
+            if self.criterion.gcv(self.fit.rss, len(self.terms)) > hopeless:
+                return Stop.TOO_FEW_ROWS
+        return Stop.MAX_TERMS
+
+    def _search(self) -> None:
+        known, columns, fits = self.searched_terms, self.fit.columns, self.fit.fits
+        spans = {number: self._spans(number) for number in self.parents if number >= known}
+
+        def work(first: int, end: int) -> None:
+            for number, parent in self.parents.items():
+                if number in spans:
+                    open_candidates(parent, self.bins, self.sample.weights, *spans[number], first, end)
+                since = 0 if number in spans else self.fit.targets + known
+                update_candidates(parent, self.bins, columns, fits, since, first, end)
+
+        self.share(work)
+        self.searched_terms = len(self.terms)
+
+    def _spans(self, number: int) -> tuple[int, int, int]:
+        """Rows needed between knots, beyond the outer knots, and away from the commonest end value of a line."""
+        rows = float(np.einsum("i,i", self.sample.weights, self.parents[number].column != 0))
+        minspan = self.growth.minspan or int(-math.log2(-math.log1p(-SPAN_RISK) / (self.varying * rows)) / 2.5)
+        endspan = self.growth.endspan or int(3 - math.log2(SPAN_RISK / self.varying))
+        if number == 0:
+            return max(minspan, 1), endspan, 0
+        return max(minspan, 1), INTERACTION_ENDSPAN * endspan, endspan
+
+    def _extend(self) -> int:
+        """Add the best candidate's terms, and return its parent's number."""
+        rss, size = self.fit.rss, len(self.terms)
+        gains = self.gains[:size, :, 1]
+        lack_of_fit = np.maximum(rss - gains, 0) * (1 + self.growth.new_tag_penalty * self.unused)  # F91 section 5.3
+        lack_of_fit[gains <= TIE * rss] = np.inf
+        best = lack_of_fit.min()
+        if best == np.inf:
+            return 0
+        number, i = divmod(int((lack_of_fit <= best + TIE * rss).argmax()), gains.shape[1])
+        parent = self.parents[number]
+        straight = parent.knots[i] == parent.lines[i] or not self._knot_pays(*self.gains[number, i])
+        knot = float(self.bins.knots[i, parent.lines[i] if straight else parent.knots[i]])
+        rising = parent.column * ((self.sample.x[i] - knot) / self.bins.ranges[i])
+        if straight:
+            self._add((*self.terms[number], Factor(i, knot, Shape.LINE)), rising)
+        else:
+            self._add((*self.terms[number], Factor(i, knot, Shape.ABOVE)), np.maximum(rising, 0))
+            self._add((*self.terms[number], Factor(i, knot, Shape.BELOW)), np.maximum(-rising, 0))
+        self.unused[i] = False
+        return number
+
+    def _knot_pays(self, line_gain: float, pair_gain: float) -> bool:
+        """Whether GCV prefers the hinge pair to the plain line."""
+        rss, size = self.fit.rss, len(self.terms)
+        if pair_gain - line_gain <= 10 * TIE * rss:
+            return False
+        # With little gain the line is, or might as well be, in the model already, and only the knot is news.
+        if not self.growth.prefer_linear or line_gain < pair_gain / 2:
+            return True
+        return self.criterion.gcv(rss - pair_gain, size + 2) < self.criterion.gcv(rss - line_gain, size + 1)
+
+    def _add(self, term: Term, column: Floats) -> None:
+        number = len(self.terms)
+        if number == len(self.gains) or not self.fit.add(column):
+            return
+        self.terms.append(term)
+        if len(term) < self.growth.max_degree:
+            inputs, n_bins = self.bins.knots.shape
+            lines = np.where(self.bins.counts > 1, 0, CLOSED)
+            lines[[factor.input for factor in term]] = CLOSED
+            tables = np.empty((inputs, FIT + self.fit.targets, n_bins))
+            self.parents[number] = Candidates(column, tables, lines, self.gains[number], np.zeros(inputs, np.int64))

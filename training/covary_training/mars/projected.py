@@ -1,0 +1,102 @@
+"""MARS on projected tags, and the iteration between PLS and MARS that DU section 5 proposes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary_training.mars.fitting import Fit, Settings, fit_spline
+from covary_training.mars.projection import Projection, correlations, oriented, pls_directions, principal_directions
+from covary_training.mars.sample import Sample
+from covary_training.mars.spline import Spline
+from covary_training.mars.threads import serial_blas
+
+# Components kept when the caller does not say. The iteration fits each direction to the target, so it gets fewer.
+DEFAULT_COMPONENTS = {"pls": 10, "iterated_pls": 3}
+# The iteration has converged when GCV falls by less than this share.
+CONVERGED = 1e-3
+STEP_LENGTHS = (1.0, 0.5, 0.25)
+# Ridge strengths tried for a step, as shares of the largest eigenvalue.
+DAMPINGS = np.logspace(-9, 1, 21)
+BLOCK = 8192
+
+
+def fit_projected(
+    sample: Sample, settings: Settings, method: str, count: int | None, max_iter: int
+) -> tuple[Projection, Fit, int]:
+    """The projection, the spline on its components, and the number of rounds of projecting and fitting."""
+    scores, mean, scale = sample.standardise(sample.x)
+    with serial_blas():
+        correlation = correlations(scores, sample)
+        if method == "pca":
+            loadings = principal_directions(correlation, count)
+        else:
+            cross = scores @ (sample.standardise(sample.y)[0] * (sample.weights / sample.size)).T
+            loadings = pls_directions(correlation, cross, count or DEFAULT_COMPONENTS[method])
+    fit, rounds = _fit_along(loadings, scores, sample, settings), 1
+    while method == "iterated_pls" and rounds < max_iter:
+        rounds += 1
+        before = _gcv(fit)
+        with serial_blas():
+            step = _direction_step(loadings, scores, sample, fit)
+        for length in STEP_LENGTHS:
+            turned = oriented(loadings + length * step)
+            trial = _fit_along(turned, scores, sample, settings)
+            if _gcv(trial) < before:
+                loadings, fit = turned, trial
+                break
+        if _gcv(fit) >= (1 - CONVERGED) * before:
+            break
+    return Projection(mean, scale, loadings), fit, rounds
+
+
+def _gcv(fit: Fit) -> float:
+    return fit.gcv(fit.problem.rss, len(fit.spline.terms))
+
+
+def _fit_along(loadings: Floats, scores: Floats, sample: Sample, settings: Settings) -> Fit:
+    with serial_blas():
+        components = loadings.T @ scores
+    return fit_spline(replace(sample, x=components), settings)
+
+
+def _direction_step(loadings: Floats, scores: Floats, sample: Sample, fit: Fit) -> Floats:
+    """The change of directions that best explains the residuals, given the spline as the inner relation.
+
+    This is a Gauss-Newton step. The spline's coefficients move along with it, so its terms are regressed out first.
+    A ridge chosen by GCV keeps the step out of the weak directions of collinear tags, as PLS itself does.
+    """
+    terms, targets = fit.spline.terms, len(sample.y)
+    used = sorted({factor.input for term in terms for factor in term})
+    step = np.zeros_like(loadings)
+    if not used:
+        return step
+    basis = Spline(terms, np.eye(len(terms)))
+    unknowns = len(scores) * len(used)
+    moments = np.zeros((targets, len(terms) + unknowns + 1, len(terms) + unknowns + 1))
+    for start in range(0, len(sample.weights), BLOCK):
+        rows = slice(start, start + BLOCK)
+        tags, root = scores[:, rows].T, np.sqrt(sample.weights[rows, None])
+        components = tags @ loadings
+        values, slopes = basis.predict(components), fit.spline.gradient(components)[:, used] / fit.target_scale
+        residuals = (sample.y[:, rows].T - fit.spline.predict(components)) / fit.target_scale
+        for target in range(targets):
+            jacobian = (tags[:, :, None] * slopes[:, None, :, target]).reshape(len(tags), unknowns)
+            block = root * np.column_stack((values, jacobian, residuals[:, target]))
+            moments[target] += block.T @ block
+    own, mixed, rest = (
+        moments[:, : len(terms), : len(terms)],
+        moments[:, : len(terms), len(terms) :],
+        slice(len(terms), None),
+    )
+    left = (moments[:, rest, rest] - mixed.mT @ np.linalg.pinv(own, hermitian=True) @ mixed).sum(axis=0)
+    strengths, axes = np.linalg.eigh(left[:-1, :-1])
+    if strengths[-1] <= 0:
+        return step
+    pulls = axes.T @ left[:-1, -1]
+    damped = np.maximum(strengths, 0) + DAMPINGS[:, None] * strengths[-1]
+    rss = left[-1, -1] - (pulls**2 * (2 * damped - strengths) / damped**2).sum(axis=1)
+    freedom = targets * (sample.size - fit.chosen.criterion.parameters(len(terms))) - (strengths / damped).sum(axis=1)
+    best = np.argmin(np.where(freedom > 1, rss / np.maximum(freedom, 1) ** 2, np.inf)[::-1])
+    step[:, used] = (axes @ (pulls / damped[::-1][best])).reshape(len(scores), len(used))
+    return step
