@@ -77,7 +77,7 @@ def _samples(pieces: Sequence[Piece], ends: Times, sparse: set[str], skip_blanks
         lab = lab and not sparse.isdisjoint(piece.frame.columns)
         filled = piece.frame.count()
         events = piece.wide and is_event_log(filled.tolist(), len(times))
-        step = _step(times) if piece.wide and not events else 0
+        step = _step(times) if piece.wide and not (events and piece is largest) else 0
         for name, values in piece.frame.items():
             # Where blanks are the rule they mean "no new sample"; elsewhere a blank is a bad value and ends a hold.
             thin = piece.wide and (events or (skip_blanks and filled[name] < EVENT_FILL * len(times)))

@@ -17,7 +17,7 @@ from covary_tables import vocabulary as words
 from covary_tables.account import Ledger, TableError, listing
 from covary_tables.dates import is_stamp
 from covary_tables.names import find, tidy
-from covary_tables.numbers import Cells, Mark, Proof, ambiguous, split_cells, trimmed
+from covary_tables.numbers import Cells, Mark, Proof, ambiguous, contiguous, split_cells, trimmed
 from covary_tables.source import Block
 from covary_tables.stamps import Calendar, Stamps, parse_stamps
 from covary_tables.vocabulary import named
@@ -110,6 +110,8 @@ class _Survey:
             return _Role.TIME
         if not self.words or self.fractions or self.numbers >= self.words or len(self.labels) > MAX_MODES:
             return _Role.NUMBER
+        if named(words.REMARK_NAME, self.name):
+            return _Role.LABELS
         modes = len(self.modes())
         return _Role.LABELS if modes > MAX_MODES or modes >= max(10, 0.8 * self.words) else _Role.MODE
 
@@ -139,13 +141,15 @@ class Columns:
         """What `see` returned, for a block that is read again."""
         return [parse_stamps(c) if pa.types.is_timestamp(c.type) else split_cells(c, self._mark.sign) for c in block]
 
-    def settle(self, wanted: Sequence[str], ledger: Ledger) -> dict[str, str]:
-        """Decide every column, keeping those `wanted` whatever they look like. Returns units written in the cells."""
+    def settle(self, wanted: Sequence[str], elapsed: str | None, ledger: Ledger) -> dict[str, str]:
+        """Decide every column: `wanted` ones are never counters, `elapsed` is. Returns units written in the cells."""
+        counter = find(elapsed, self.names) if elapsed else None
         kept = {find(name, self.names) for name in wanted}
         units, leading = {}, True
         for i, survey in enumerate(self._surveys):
             role = _Role.COPY if i in self._copies else survey.role()
-            if role is _Role.NUMBER and survey.name not in kept and self._counts(survey, leading):
+            counts = role is _Role.NUMBER and survey.name not in kept and self._counts(survey, leading)
+            if counts or survey.name == counter:
                 role = _Role.COUNTER
             leading = leading and role is _Role.EMPTY
             self._roles.append(role)
@@ -160,7 +164,7 @@ class Columns:
             self.tags.append(self.names[i])
             if role is _Role.NUMBER:
                 self._check_numbers(survey, self.names[i], ledger)
-                units.update({self.names[i]: unit for unit in survey.units})
+                units.update(zip([self.names[i]], survey.units, strict=False))
         return units
 
     def filled(self) -> list[int]:
@@ -245,7 +249,7 @@ def _mode(text: str) -> str | None:
 
 def _modes(cells: Cells, name: str, survey: _Survey, ledger: Ledger) -> pa.Array:
     position = {mode: i for i, mode in enumerate(survey.modes())}
-    encoded = pc.dictionary_encode(pa.chunked_array([cells.values]).combine_chunks())
+    encoded = contiguous(cells.values).dictionary_encode()
     codes = pa.array([position.get(_label(value)) for value in encoded.dictionary.to_pylist()], pa.int8())
     codes = codes.take(encoded.indices)
     if cells.text is not None:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from covary_tables.account import Ledger, TableError
-from covary_tables.header import HEAD_ROWS, Header, Kind, Row, find_header, kind
+from covary_tables.header import HEAD_ROWS, Kind, Row, find_header, kind, mostly
 from covary_tables.numbers import find_mark, plain_floats
 from covary_tables.options import ReadOptions
 from covary_tables.source import BLOCK_CELLS, Block, Reader, Source, by_column
@@ -39,6 +39,7 @@ class _Body:
     lines: int  # above the body
     offset: int  # the same in bytes of UTF-8
     width: int
+    labelled: bool  # rows begin with text, so that text there is no sign of a remark
 
     def open(self) -> pa.NativeFile:
         stream = _open(self.path, self.encoding)
@@ -47,7 +48,7 @@ class _Body:
 
 
 def open_delimited(path: Path, options: ReadOptions, ledger: Ledger) -> Source:
-    encoding = _encoding(path, options.encoding)
+    encoding = options.encoding or _encoding(path)
     with io.TextIOWrapper(_open(path, encoding), "utf-8", newline="") as file:
         raw = list(itertools.islice(file, HEAD_ROWS))
     lines = [line.lstrip("\ufeff") for line in raw]
@@ -59,13 +60,13 @@ def open_delimited(path: Path, options: ReadOptions, ledger: Ledger) -> Source:
     header = find_header(rows, options, spaced=delimiter in (_GAPS, _SPACES))
     above = numbered[header.start - 1][0] if header.start else 0
     offset = len("".join(raw[:above]).encode()) if above else len(raw[0].encode()) - len(lines[0].encode())
-    body = _Body(path, encoding, delimiter, above, offset, len(header.names))
-    sample = by_column(rows[header.start :], body.width)
+    sample = by_column(rows[header.start :], len(header.names))
+    body = _Body(path, encoding, delimiter, above, offset, len(header.names), mostly(sample[0], Kind.TEXT))
     mark = find_mark(sample, delimiter, options.decimal)
     ledger.add(encoding == "cp1252", "file", "read as Windows-1252; if names look wrong, give --encoding", path.name)
     ledger.add(mark.sign == ",", "file", "read with decimal commas", path.name)
 
-    readers: list[Reader] = [functools.partial(_ragged, body, header)]
+    readers: list[Reader] = [functools.partial(_ragged, body)]
     if delimiter not in (_GAPS, _SPACES):
         cells = [pa.array([cell for cell in column if cell], pa.string()) for column in sample]
         floats = [len(column) > 0 and plain_floats(column, mark.sign) is not None for column in cells]
@@ -74,14 +75,13 @@ def open_delimited(path: Path, options: ReadOptions, ledger: Ledger) -> Source:
     return Source(path.name, header, sample, mark, tuple(readers))
 
 
-def _encoding(path: Path, given: str | None) -> str:
+def _encoding(path: Path) -> str:
     with pa.input_stream(path) as stream:
         head = stream.read(_HEAD_BYTES + 1)
     whole = next((i for i in range(_HEAD_BYTES, 0, -4) if i >= len(head) or head[i] < 0x80), 0)  # whole characters
-    allowed = [given] if given else ["utf_8", "utf_16", "utf_32", "cp1252"]
-    best = charset_normalizer.from_bytes(head[:whole], cp_isolation=allowed, threshold=100).best()
+    best = charset_normalizer.from_bytes(head[:whole], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if best is None:
-        raise TableError(f"It is not text in {' or '.join(allowed)}. Give --encoding, or export it as CSV or Excel.")
+        raise TableError("It is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding, or export it as CSV.")
     return best.encoding
 
 
@@ -170,7 +170,7 @@ def _regular(body: _Body, numeric: list[bool], mark: str, whole: bool, _ledger: 
             yield table.columns
 
 
-def _ragged(body: _Body, header: Header, whole: bool, ledger: Ledger) -> Iterator[Block]:
+def _ragged(body: _Body, whole: bool, ledger: Ledger) -> Iterator[Block]:
     """The slower parser, for rows of any length."""
     blocks = []
     with io.TextIOWrapper(body.open(), "utf-8", newline="") as file:
@@ -180,7 +180,7 @@ def _ragged(body: _Body, header: Header, whole: bool, ledger: Ledger) -> Iterato
             if not whole:
                 yield blocks.pop()
     if whole:
-        yield [pa.chunked_array([block[i] for block in blocks], pa.string()) for i in range(len(header.names))]
+        yield [pa.chunked_array([block[i] for block in blocks], pa.string()) for i in range(body.width)]
 
 
 def _padded(row: Row, line: int, body: _Body, ledger: Ledger) -> Row:
@@ -188,7 +188,8 @@ def _padded(row: Row, line: int, body: _Body, ledger: Ledger) -> Row:
         return row
     kinds = [kind(cell.strip()) for cell in row]
     values = sum(found in (Kind.NUMBER, Kind.STAMP) for found in kinds)
-    if row[0].startswith("#") or values == 0 or (kinds[0] is Kind.TEXT and 2 * values <= min(len(row), body.width - 1)):
+    worded = kinds[0] is Kind.TEXT and not body.labelled and 2 * values <= min(len(row), body.width - 1)
+    if worded or values == 0 or row[0].startswith("# "):
         return [" ".join(row).strip() and "# " + " ".join(row), *[""] * (body.width - 1)]  # a remark
     if body.delimiter in (_GAPS, _SPACES) or any(re.search(r"\w", cell) for cell in row[body.width :]):
         raise TableError(

@@ -13,7 +13,7 @@ from covary_tables.account import Ledger, TableError, listing
 from covary_tables.delimited import open_delimited
 from covary_tables.header import HEAD_ROWS, NoTableError, find_header, header_of
 from covary_tables.names import match
-from covary_tables.numbers import EITHER_WAY, Mark, find_mark, trimmed
+from covary_tables.numbers import EITHER_WAY, find_mark, trimmed
 from covary_tables.options import ReadOptions
 from covary_tables.source import BLOCK_CELLS, Block, Source, by_column
 
@@ -98,7 +98,7 @@ def _workbook(path: Path, options: ReadOptions, ledger: Ledger) -> list[Source]:
 
 def _sheet(book: CalamineWorkbook, name: str, path: Path, options: ReadOptions) -> tuple[Source, int]:
     """A sheet, and how many numbers it holds."""
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MAX_SHEET_CELLS:
         raise TableError(f"The sheet spans over {_MAX_SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV.")
     rows = sheet.to_python(skip_empty_area=False)
@@ -106,7 +106,7 @@ def _sheet(book: CalamineWorkbook, name: str, path: Path, options: ReadOptions) 
     header = find_header(head, options)
     columns = list(zip(*rows[header.start :], strict=True))
     typed = [[cell.strip() for cell in column[:HEAD_ROWS] if isinstance(cell, str)] for column in columns]
-    mark: Mark = find_mark(typed, "", options.decimal)
+    mark = find_mark(typed, "", options.decimal)
     block = [_column(column) for column in columns]
     numbers = sum(len(column) - column.null_count for column in block if column.type == pa.float64())
     sample = by_column(head[header.start :], len(columns))

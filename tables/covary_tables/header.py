@@ -49,6 +49,11 @@ def kind(cell: str) -> Kind:
     return Kind.STATUS if words.STATUS.fullmatch(cell) else Kind.TEXT
 
 
+def mostly(cells: Row, wanted: Kind) -> bool:
+    kinds = [kind(cell) for cell in cells[:40] if cell]
+    return 2 * kinds.count(wanted) > len(kinds)
+
+
 @dataclass(frozen=True)
 class _Shape:
     """What rows of data look like, judged by the last of the first rows."""
@@ -62,8 +67,10 @@ class _Shape:
         if self.stamp is not None:
             return len(row) > self.stamp and kind(row[self.stamp]) is Kind.STAMP
         kinds = Counter(kind(cell) for i, cell in enumerate(row) if i in self.numeric)
-        values = kinds[Kind.NUMBER] > kinds[Kind.TEXT] or (kinds[Kind.STATUS] > 1 and not kinds[Kind.TEXT])
-        return values and 2 * len(row) > self.width
+        values = kinds[Kind.NUMBER] + kinds[Kind.STATUS]
+        return (
+            values > kinds[Kind.TEXT] and bool(kinds[Kind.NUMBER] or not kinds[Kind.TEXT]) and 2 * len(row) > self.width
+        )
 
 
 def find_header(rows: Sequence[Row], options: ReadOptions, spaced: bool = False) -> Header:
@@ -82,7 +89,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions, spaced: bool = False)
     body = [rows[i] for i in data if i >= start] or rows[start:]
     if not body:
         raise NoTableError("There are names but no rows of values below them.")
-    names, units, used = [""] * shape.width, [""] * shape.width, set()
+    names, units, used = [""] * shape.width, [""] * shape.width, set[int]()
     if at is not None:
         names, used = _names(rows, at, body, shape, spaced)
         units = [""] * len(names)
@@ -92,6 +99,8 @@ def find_header(rows: Sequence[Row], options: ReadOptions, spaced: bool = False)
                 units = [re.sub(r"^[(\[](.*)[)\]]$|^-$", r"\1", tidy(cell)) for cell in row + units][: len(names)]
                 used.add(i)
                 break
+        while start - 1 > max(used) and _has_readings(rows[start - 1], shape):
+            start -= 1
     if options.names and at is None:
         if len(options.names) != len(names):
             raise TableError(f"--names gives {len(options.names)} names for {len(names)} columns.")
@@ -130,7 +139,7 @@ def _shape(rows: Sequence[Row]) -> _Shape:
     # A time column that starts empty, such as a lab's sample times, says nothing about where the data starts.
     stamp = next((i for i in timed if 10 * columns[i][Kind.BLANK] <= len(last) or i == 0), None)
     width = max(widths, key=lambda width: (widths[width], width), default=max(map(len, rows), default=0))
-    used = [i for i, kinds in enumerate(columns[:width]) if kinds[Kind.BLANK] < len(last) and i != stamp]
+    used = [i for i, kinds in enumerate(columns[:width]) if kinds[Kind.BLANK] < len(last) and i not in timed]
     return _Shape(width, stamp, frozenset(numeric), frozenset(used))
 
 
@@ -153,15 +162,23 @@ def _names_row(rows: Sequence[Row], data: list[int], shape: _Shape, spaced: bool
     top = max((i for i in data if i < above[-1]), default=-1)
     gap = max((i for i in range(above[-1]) if not any(rows[i])), default=-1)
 
+    texts = {
+        i: {cell for j, cell in enumerate(rows[i]) if j != shape.stamp and kind(cell) in (Kind.TEXT, Kind.STATUS)}
+        for i in above
+        if i > top
+    }
+
     def merit(i: int) -> tuple[int, ...]:
         row = rows[i]
         label = row[shape.stamp] if shape.stamp is not None and shape.stamp < len(row) else row[0]
-        texts = {cell for j, cell in enumerate(row) if j != shape.stamp and kind(cell) in (Kind.TEXT, Kind.STATUS)}
-        described = 2 * sum(" " in text for text in texts) > len(texts)
+        described = 2 * sum(" " in text for text in texts[i]) > len(texts[i])
+        # Tags may be called A or F, so a row is taken for units only under one that could name them.
+        under_names = any(j < i and len(texts[j]) >= len(texts[i]) for j in texts)
+        units = named(words.UNIT_NAME, label) or (under_names and _is_units(row, shape))
         is_time = shape.stamp is not None and named(words.TIME_NAME, label)
-        return not _is_units(row, shape), len(texts), named(words.TAG_NAME, label), is_time, i > gap, not described, -i
+        return not units, len(texts[i]), named(words.TAG_NAME, label), is_time, i > gap, not described, -i
 
-    best = max((i for i in above if i > top), key=merit)
+    best = max(texts, key=merit)
     return list(rows).index(rows[best])  # a header may come again on every page
 
 
@@ -178,6 +195,11 @@ def _numeric_names(data: list[Row], shape: _Shape) -> bool:
     ranked = len(set(digits)) == len(digits) > 2 and digits in (sorted(digits), sorted(digits, reverse=True))
     whole = all(value.is_integer() for value in digits) and not all(cell.isdigit() for cell in rest[0] if cell)
     return alone and len(digits) + len(odd) == len(first) and (whole or (ranked and len(digits) > 8))
+
+
+def _has_readings(row: Row, shape: _Shape) -> bool:
+    """Whether a row under the header is data for all its text: in a table without times, one number is enough."""
+    return shape.stamp is None and len(row) == shape.width and any(kind(cell) is Kind.NUMBER for cell in row[1:])
 
 
 def _is_units(row: Row, shape: _Shape) -> bool:

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from covary_tables import vocabulary as words
 from covary_tables.account import Ledger, TableError
-from covary_tables.header import MAX_COLUMNS, Kind, Row, kind
+from covary_tables.header import MAX_COLUMNS, Kind, mostly
 from covary_tables.names import match, tidy
-from covary_tables.numbers import EITHER_WAY, trimmed
+from covary_tables.numbers import EITHER_WAY, contiguous, trimmed
 from covary_tables.options import ReadOptions
 from covary_tables.quality import blanked, not_good, quality_columns, worded
 from covary_tables.source import Block, Source
@@ -144,8 +144,9 @@ def _long(source: Source, timings: Sequence[Timing], options: ReadOptions) -> _L
     qualities = [i for i in rest if named(words.QUALITY_NAME, names[i]) or worded(sample[i])]
     unit = next((i for i in rest if named(words.UNIT_NAME, names[i])), None)
     rest = [i for i in rest if i not in qualities and i != unit]
-    texts = [i for i in rest if _mostly(sample[i], Kind.TEXT)]
-    tags = sorted((i for i in rest if named(words.TAG_NAME, names[i])), key=lambda i: i not in texts)
+    texts = [i for i in rest if mostly(sample[i], Kind.TEXT)]
+    numbered = [i for i in rest if words.key(names[i]).endswith(("id", "tag")) and i not in texts]
+    tags = [i for i in texts + numbered if named(words.TAG_NAME, names[i])]
     values = [i for i in rest if named(words.VALUE_NAME, names[i])]
     if len(values) > 1:  # Ignition and Wonderware keep one column per data type
         values = [i for i in values if named(words.TYPED_VALUE_NAME, names[i])] or values[:1]
@@ -161,11 +162,6 @@ def _long(source: Source, timings: Sequence[Timing], options: ReadOptions) -> _L
     if asked:
         raise TableError("The columns of the long layout are not clear. Give --tag-column and --value-column.")
     return None
-
-
-def _mostly(cells: Row, wanted: Kind) -> bool:
-    kinds = [kind(cell) for cell in cells[:40] if cell]
-    return 2 * kinds.count(wanted) > len(kinds)
 
 
 def _shares_times(stamps: Stamps, tags: pa.Array) -> bool:
@@ -196,11 +192,7 @@ def _long_parts(
     codes = np.array([tags.setdefault(tidy(text), len(tags)) for text in encoded.dictionary.to_pylist()], np.int16)
     codes = codes[encoded.indices.to_numpy()]
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    values = (
-        pa.chunked_array([values]).combine_chunks()
-        if not isinstance(values, pa.ChunkedArray)
-        else values.combine_chunks()
-    )
+    values = contiguous(values)
     units = None if long.unit is None else trimmed(block[long.unit])
     for tag, rows in zip(tags, groups, strict=True):
         if not tag:

@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands separators, accounting signs, a unit behind."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,10 +17,11 @@ from covary_tables.vocabulary import UNIT
 
 EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: one and a bit, or over a thousand
 _WRITTEN = re.compile(
-    r"""(?:'|=")?(?P<open>\()?(?P<sign>[-+−–])?\s?(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'’][0-9]{3}(?![0-9]))*)"""
-    r"""(?:[eEdD](?P<exponent>[-+]?[0-9]+))?(?P<minus>-)?(?(open)\))"?(?:(?:\s+|(?=[%°]))(?P<unit>\S.*))?"""
+    r"""(?:'|=")?(?P<open>\()?(?P<sign>[-+−–])?(?P<money>[$€£¥])?\s?(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'’][0-9]{3}(?![0-9]))*)"""
+    r"""(?:[eEdD](?P<exponent>[-+]?[0-9]+))?(?P<minus>-)?(?(open)\))"?(?:(?:\s+|(?![A-Z]$))(?P<unit>\S.*))?"""
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{2,3})*[.,]\d{3}")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _WORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "inf": np.inf, "-inf": -np.inf, "nan": np.nan}
 
 
@@ -58,7 +60,7 @@ class Cells:
 
 
 def number(text: str, mark: str) -> Number | None:
-    found = _WRITTEN.fullmatch(text)
+    found = _WRITTEN.fullmatch(text.translate(_FULL_WIDTH))
     if not found:
         return Number(_WORDS[text.lower()]) if text.lower() in _WORDS else None
     if found["unit"] and not UNIT.fullmatch(found["unit"]):
@@ -77,27 +79,25 @@ def number(text: str, mark: str) -> Number | None:
         digits = digits.replace(signs[0], "" if proof is Proof.EITHER else ".")
     value = float(f"{digits.replace(',', '.')}e{found['exponent'] or 0}")
     negative = found["open"] or found["minus"] or found["sign"] not in (None, "+")
-    return Number(-value if negative else value, proof, found["unit"])
+    return Number(-value if negative else value, proof, found["unit"] or found["money"])
 
 
 def find_mark(columns: Sequence[Sequence[str]], delimiter: str, given: str | None) -> Mark:
     """The decimal mark that a file's first cells prove, else the one given, else the one usual with its delimiter."""
     votes: Counter[str] = Counter()
-    doubtful = ""
     for column in columns:
-        pointed = [cell for cell in dict.fromkeys(column) if "." in cell or "," in cell]
-        either = [cell for cell in pointed if EITHER_WAY.fullmatch(cell)]
-        for cell in [cell for cell in pointed if not EITHER_WAY.fullmatch(cell)][:5]:
+        telling = (cell for cell in column if ("." in cell or "," in cell) and not EITHER_WAY.fullmatch(cell))
+        for cell in itertools.islice(telling, 5):
             for sign, other in (".,", ",."):
                 votes[sign] += (found := number(cell, other)) is not None and found.proof is Proof.DECIMAL
-        if either and any(re.fullmatch(r"-?\d{3}", cell) for cell in column):  # 987 beside 1.204
-            doubtful = either[0]
     if given and (votes[given] or not votes.total()):
         return Mark(given, True)
     if votes.total():
         return Mark(max(".,", key=votes.__getitem__), True)
-    if doubtful and (delimiter != "," or "," in doubtful):
-        raise ambiguous(doubtful)
+    for column in columns:  # 987 beside 1.204 suggests thousands, against the habit
+        either = next(filter(EITHER_WAY.fullmatch, column), "")
+        if either and (delimiter != "," or "," in either) and any(len(c) == 3 and c.isdigit() for c in column):
+            raise ambiguous(either)
     return Mark("," if delimiter == ";" else ".", False)
 
 
@@ -148,10 +148,12 @@ def split_cells(column: pa.Array, mark: str) -> Cells:
     )
 
 
+def contiguous(column: pa.Array) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
 def trimmed(column: pa.Array) -> pa.Array:
     """Any column as one array of text without padding, null where blank."""
-    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+    column = contiguous(pc.utf8_trim_whitespace(column.cast(pa.string())))
     blank = pc.equal(column, "")
     return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column

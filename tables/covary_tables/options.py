@@ -1,5 +1,6 @@
 """What a user can say about a file that the file itself leaves open."""
 
+import codecs
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -46,6 +47,10 @@ class ReadOptions:
         for span in (self.period, self.hold):
             if span is not None:
                 nanoseconds(span)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise TableError(f"encoding {self.encoding!r} is unknown; give a name like cp1252.") from None
         if self.timezone is not None:
             try:
                 ZoneInfo(self.timezone)

@@ -88,7 +88,7 @@ def _second_pass(piece: Piece) -> Mask:
         rows = slice(starts[run - 1], starts[run])
         times = piece.times[rows]
         date = pd.Timestamp(times[0])
-        in_season = date.month in _CHANGE_MONTHS and date.dayofweek >= (6 if date.hour < 23 else 3)
+        in_season = date.month in _CHANGE_MONTHS and date.weekday() >= (6 if date.hour < 23 else 3)
         steps = np.diff(times)
         falls = np.flatnonzero(steps < 0)
         second = np.zeros(len(times), dtype=bool)

@@ -62,13 +62,16 @@ def not_good(column: pa.Array, name: str, options: ReadOptions) -> Mask:
         good = {text for text in texts if text.casefold() in given}
     else:
         good_codes = _good_codes(set(codes.values()), words.key(name), bool(given))
-        good = {text for text in texts if (codes[text] in good_codes if text in codes else words.GOOD.fullmatch(text))}
+        good = {
+            text for text in texts if (codes[text] in good_codes if text in codes else words.named(words.GOOD, text))
+        }
         known = all(
             text in codes or words.QUALITY_WORD.fullmatch(text) or words.STATUS.fullmatch(text) for text in texts
         )
         if not good and not known and not given and "" not in texts:
             raise _unknown(name, texts)
-    return np.array([bool(text) and text not in good for text in texts], dtype=bool)[encoded.indices.to_numpy()]
+    bad = np.array([bool(text) and text not in good for text in texts], dtype=bool)
+    return np.asarray(bad[encoded.indices.to_numpy()])
 
 
 def _code(text: str) -> Number | None:

@@ -47,7 +47,7 @@ def read(paths: Sequence[str | Path], options: ReadOptions = DEFAULTS, *, sparse
     known: dict[str, Source] = {}
     for item in surveyed:
         with naming(item.source.name):
-            stated = settle(item.columns, item.part, sparse, ledger)
+            stated = settle(item.columns, item.part, options, sparse, ledger)
             frame = item.columns.frame(item.parsed, item.part.rows, ledger)
             item.parsed.clear()  # Arrow's copy of the values
             names = _shared_names(frame.columns, item.source, surveyed, known)
@@ -110,9 +110,9 @@ def time_name(source: Source, timings: Sequence[Timing]) -> str | None:
     return (source.header.names[timings[0].column] or TIME) if timings else None
 
 
-def settle(columns: Columns, part: Part, sparse: Sequence[str], ledger: Ledger) -> dict[str, str]:
+def settle(columns: Columns, part: Part, options: ReadOptions, sparse: Sequence[str], ledger: Ledger) -> dict[str, str]:
     """Decide the columns of a part that has been seen in full, and return its tags' engineering units."""
-    in_cells = columns.settle(sparse if part.wide else part.names, ledger)
+    in_cells = columns.settle(sparse if part.wide else part.names, None if part.stamps else options.time, ledger)
     stated = {name: unit for name, unit in zip(columns.names, part.units, strict=True) if unit} | in_cells
     return {name: unit for name, unit in stated.items() if name in columns.tags}
 
@@ -140,7 +140,7 @@ def _survey(sources: Sequence[Source], options: ReadOptions, ledger: Ledger) -> 
         with naming(source.name):
             timings = time_columns(source, options)
             time_names[source.name] = time_name(source, timings)
-            block, attempt = source.attempt(lambda reader: (list(reader(True, notes := Ledger()))[0], notes))
+            block, attempt = source.attempt(lambda reader: (next(reader(True, notes := Ledger())), notes))
             ledger.absorb(attempt)
             for part in parts(source, timings, block, options, ledger):
                 if part.stamps:

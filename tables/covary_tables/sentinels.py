@@ -116,10 +116,10 @@ def blank(frame: pd.DataFrame, codes: Codes, ledger: Ledger) -> pd.DataFrame:
             continue
         values = column.to_numpy()
         bad = np.isinf(values)
-        ledger.add(np.count_nonzero(bad), "value", "blanked: infinite", name)
+        ledger.add(int(np.count_nonzero(bad)), "value", "blanked: infinite", name)
         for code in codes.get(name, ()):
             coded = values == code
-            ledger.add(np.count_nonzero(coded), "value", f"blanked: {code:.10g} is a code for no value", name)
+            ledger.add(int(np.count_nonzero(coded)), "value", f"blanked: {code:.10g} is a code for no value", name)
             bad |= coded
         if bad.any():
             result = frame.copy() if result is frame else result

@@ -84,13 +84,13 @@ def _plan(
             zoned.add(part.stamps.in_utc())
             for order in range(len(ORDERS)):
                 hours = part.stamps.under(order) // HOUR
-                ordered[order] = ordered[order] and hours[0] >= latest[order] and (np.diff(hours) >= 0).all()
+                ordered[order] &= bool(hours[0] >= latest[order] and (np.diff(hours) >= 0).all())
                 latest[order] = hours[-1]
             if not any(ordered) or len(zoned) > 1:
                 return None
     row_filter.finish()
     assert columns is not None
-    units = reading.settle(columns, part, sparse, ledger)
+    units = reading.settle(columns, part, options, sparse, ledger)
     reading.require_tags(columns.tags)
     if timing and (not ordered[calendar.order()] or is_event_log(columns.filled(), count)):
         return None

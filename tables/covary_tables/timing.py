@@ -41,7 +41,7 @@ def time_columns(source: Source, options: ReadOptions) -> list[Timing]:
     names, sample = source.header.names, source.sample
     chosen = find(options.time, names) if options.time else None
     clocks = [i for i, column in enumerate(sample) if _is_clock(column, names[i])]
-    found = []
+    found: list[tuple[tuple[int, ...], Timing]] = []
     for i, column in enumerate(sample):
         cells = [cell for cell in column if cell]
         wanted = names[i] == chosen
@@ -49,6 +49,10 @@ def time_columns(source: Source, options: ReadOptions) -> list[Timing]:
         if not cells or i in clocks or not (titled or kind(cells[len(cells) // 2]) is Kind.STAMP or i == 0):
             continue
         timing = _timing(i, cells, source, options.time_format if titled or i == 0 else None, titled)
+        if timing is None and wanted:
+            if not _rises(cells, source.mark.sign):
+                raise TableError(f"{chosen!r} holds no times, but {cells[0]!r}. Check --time, or give --time-format.")
+            return []  # elapsed time: the rows are in order, and that is all it says
         if timing is None:
             if titled and _looks_dated(cells) and not found:
                 raise TableError(f"The time {cells[0]!r} in {names[i]!r} was not understood. Give --time-format.")
@@ -83,6 +87,11 @@ def _timing(i: int, cells: Row, source: Source, form: str | None, titled: bool) 
     if form and titled:
         raise TableError(f"The time {cells[0]!r} does not fit --time-format {form!r}.")
     return None
+
+
+def _rises(cells: Row, mark: str) -> bool:
+    values = split_cells(pa.array(cells), mark).values.to_numpy(zero_copy_only=False)
+    return bool(np.isfinite(values).all() and (np.diff(values) >= 0).all())
 
 
 def _is_clock(column: Row, name: str) -> bool:

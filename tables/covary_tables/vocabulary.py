@@ -1,6 +1,7 @@
 """The words that historians and spreadsheets use for columns, qualities and engineering units."""
 
 import re
+import unicodedata
 
 
 def _any(pattern: str) -> re.Pattern[str]:
@@ -24,7 +25,7 @@ SUMMARY = _any(
 )
 
 _MEASURE = (
-    r"(?:[°º0] ?[CFKR]|℃|℉|°|deg\.? ?[CFK]?|[CFK]|%|‰|pp[mbt][vw]?|pct|percent|pH|rpm|cP|cSt|API|NTU|Brix"
+    r"(?:[°º0] ?[CFKR]|℃|℉|°|deg\.? ?[CFK]?|[CFK]|[%‰$€£¥]|pp[mbt][vw]?|pct|percent|pH|rpm|cP|cSt|API|NTU|Brix"
     r"|[mk]?bar|psi|atm|torr|[hkM]?Pa|(?:mm|in) ?(?:H2O|Hg|WC)|[kmMGµμun]?(?:g|m|l|W|Wh|J|V|A|Hz|S|N|Nm|mol|cal|t)"
     r"|cm|ft|in|k?lbs?|tons?|gal|bbl|[gl]pm|k?bpd|tp[hd]|[sa]?cf[mhd]|mm?scfd?|(?:mm)?btu|[NS]m|secs?|min|hr?|d|day"
     r"|(?:wt|vol|mol|mass)\.? ?%?)(?:\^?-?[123²³]|\(?[gad]\)?)?"
@@ -51,12 +52,13 @@ QUALITY_NAME = _any(
     r"(ip|iptrend|ipinput|opc|data|value|tag|parameter|archive|collection|deltav)?(quality|qualität|qstatus|status|qlevel)"
     r"(code|detail|flag)?|dataintegrity|(is)?(good|valid|bad|questionable)|qual"
 )
+REMARK_NAME = _any(r"(remark|comment|note|annotation|description|message|bemerkung|kommentar)(s|en|e)?")
 UNIT_NAME = _any(r"(ip)?(eng|engineering)?units?(ofmeasure)?|uom|eu|egu|einheit(en)?|unités?|unidade?s?")
 
 
 def key(name: str) -> str:
     """A column name without case, punctuation or a bracketed remark."""
-    return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]$", "", name)).lower()
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)[(\[].*[)\]]$", "", unicodedata.normalize("NFKC", name))).lower()
 
 
 def named(pattern: re.Pattern[str], name: str) -> bool:

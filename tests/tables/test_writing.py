@@ -1,0 +1,43 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from covary_tables import TableError, match, read, write
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_what_is_written_reads_back(tmp_path, suffix, zone):
+    names = ["=1+1", "'=x" if suffix == ".csv" else "'x", "-dP", "@a", 'say "hi", ok', "a;=b", "time", "status", "°C"]
+    index = pd.date_range("2026-03-14", periods=6, freq="1500ms", name="time", tz=zone, unit="ns")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 9)) * 10.0 ** np.arange(-8, 10, 2), index, names)
+    frame.iloc[2, 1] = np.nan
+    frame["mode"] = pd.Categorical(["=cmd()", "a,b", None] * 2)
+    write([frame[:2], frame[2:2], frame[2:]], tmp_path / f"out{suffix}")
+    pd.testing.assert_frame_equal(read([tmp_path / f"out{suffix}"]).frame, frame, check_exact=True, check_freq=False)
+
+
+def test_pandas_and_spreadsheets_see_the_right_types(tmp_path):
+    frame = pd.DataFrame({"+x": [-1.0, 2.0], "alert": [True, False], "suspect": ["=A1|b", ""]})
+    write([frame], tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["alert"].dtype == bool
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert (rows[0][0], rows[1][2], float(rows[1][0])) == ("'+x", "'=A1|b", -1)
+
+
+def test_a_failure_leaves_the_earlier_file(tmp_path):
+    (tmp_path / "out.csv").write_text("before")
+    with pytest.raises(TableError, match="different columns"):
+        write([pd.DataFrame({"a": [1]}), pd.DataFrame({"b": [1]})], tmp_path / "out.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+
+
+def test_match():
+    assert match(" ti-101 ", ["TI-101", "FI-2"]) == "TI-101"
+    assert match("t", ["T", "t"]) == "t"
+    with pytest.raises(TableError, match="exact name"):
+        match("Ab", ["AB", "ab"])
+    with pytest.raises(TableError, match="Did you mean 'Y-Kappa'"):
+        match("kapa", ["Y-Kappa", "ChipRate"])
