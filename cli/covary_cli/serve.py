@@ -1,3 +1,74 @@
+"""`covary serve`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from covary_service.settings import Settings
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PORT = click.IntRange(0, 65535)
+_COUNT = click.IntRange(min=1)
+_SECONDS = click.FloatRange(0, 2_000_000)
+
+# Keyed by the fields of Settings, which holds the defaults.
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "host": (str, "The address of both ports. Off loopback it needs TLS and authentication."),
+    "port": (_PORT, "The gRPC port; 0 picks a free one and logs it."),
+    "metrics_port": (_PORT, "The port of /metrics, /livez and /readyz."),
+    "state": (str, "Where units' state is kept: an SQLite file, or a redis:// or rediss:// URL."),
+    "state_password_file": (_FILE, "Holds the Redis password; or set COVARY_STATE_PASSWORD."),
+    "tls_cert": (_FILE, "The server's certificate chain, in PEM, for both ports."),
+    "tls_key": (_FILE, "Its private key, in PEM."),
+    "tls_client_ca": (_FILE, "Require client certificates signed by this authority."),
+    "tokens_file": (_FILE, "Require bearer tokens: lines of NAME RIGHTS TOKEN; or set COVARY_TOKENS to them."),
+    "insecure": (bool, "Serve off loopback without TLS or authentication."),
+    "max_message_mb": (click.IntRange(1, 1024), "The largest request, in MiB."),
+    "max_rows": (_COUNT, "The most rows in one call."),
+    "max_streams": (_COUNT, "The most open scoring streams."),
+    "max_units": (_COUNT, "The most live units."),
+    "max_series": (_COUNT, "The most metric series for units."),
+    "max_waiting_calls": (_COUNT, "Refuse calls while this many wait."),
+    "max_waiting_values": (_COUNT, "Refuse batches while this many values (rows times tags) wait."),
+    "unit_timeout": (click.FloatRange(min=1), "Seconds of silence before a unit's series go. Its state stays."),
+    "reload_interval": (click.FloatRange(min=0.01), "Seconds between looks at the model repository."),
+    "drain_delay": (_SECONDS, "Seconds to go on serving, not ready, after SIGTERM."),
+    "drain_timeout": (_SECONDS, "Seconds that calls in flight then get to finish."),
+    "max_connection_age": (_SECONDS, "Seconds after which callers must reconnect, to spread them out; 0 for never."),
+    "log_level": (click.Choice(["info", "warning", "error"]), "The least severe events to log."),
+}
+
+
+def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
+    for field, (kind, text) in reversed(_OPTIONS.items()):
+        command = click.option(
+            "--" + field.replace("_", "-"),
+            type=kind,
+            is_flag=kind is bool or None,
+            default=getattr(Settings, field),
+            envvar=f"COVARY_{field.upper()}",
+            help=text,
+            show_default=True,
+            show_envvar=True,
+        )(command)
+    return command
+
+
+@click.command()
+@click.argument("models", type=click.Path(path_type=Path), default=Settings.models, envvar="COVARY_MODELS")
+@_settings_options
+def serve(**settings: Any) -> None:
+    """Serve the bundles in the folder MODELS over gRPC, with Prometheus metrics.
+
+    MODELS is watched, and a changed bundle is swapped in without a failed call. Default: ./models, or COVARY_MODELS.
+    """
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # read on import; gRPC's own notices are not JSON
+    from covary_service import server
+
+    server.serve(Settings(**settings))
+
+
+COMMANDS = [serve]

@@ -1,0 +1,28 @@
+"""The gRPC service and its clients. Names load on first use, so that the command line starts without gRPC."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from covary_service.answers import Answer, Estimate, RowAnswer
+    from covary_service.client.aio import AsyncClient
+    from covary_service.client.blocking import Client
+    from covary_service.client.connection import ServiceError
+    from covary_service.client.requests import Row, Table
+
+__all__ = ["Answer", "AsyncClient", "Client", "Estimate", "Row", "RowAnswer", "ServiceError", "Table"]
+
+_MODULES = {
+    "answers": ("Answer", "Estimate", "RowAnswer"),
+    "client.aio": ("AsyncClient",),
+    "client.blocking": ("Client",),
+    "client.connection": ("ServiceError",),
+    "client.requests": ("Row", "Table"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

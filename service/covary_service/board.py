@@ -1,0 +1,171 @@
+"""The latest word on every live unit, for metrics and listings. Scoring only drops its results here."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary.rows import ALERTS, Results
+from covary.state import State
+from covary_service.answers import Answer
+from covary_service.errors import OverLimit, StoreDown
+from covary_service.logs import log
+from covary_service.registry import Registry, Served
+from covary_service.settings import MAX_NAME, Settings
+from covary_service.shares import Scored
+from covary_service.stores.records import Key, Record, Store
+
+UNIT_SERIES, TARGET_SERIES = 11, 9  # what every unit exports, and adds for each target
+_SWEEP_SECONDS = 1.0
+_MOVED_SECONDS = 300.0  # a unit that has moved keeps its counters for this long, so that their last values are scraped
+_MOVED_CHECKS = 1000  # units per request to the store
+
+
+@dataclass(frozen=True, slots=True)
+class Latest:
+    """A unit's last row, and its state since."""
+
+    served: Served
+    values: Floats  # (m,) as measured
+    results: Results  # of one row
+    state: State
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.served.version, self.served.names, self.results, self.state.ledger)
+
+
+@dataclass(slots=True)
+class UnitView:
+    arrived: float  # when its last row did
+    series: int  # reserved for it
+    latest: Latest | None = None  # None if stateless, and until the first row since the server started
+    stateless: bool = False  # it stands for a model's calls without a unit
+    moved: bool = False  # another replica has scored it since
+    rows: list[int] = field(default_factory=lambda: [0, 0, 0])  # by Status
+    alerts: list[int] = field(default_factory=lambda: [0, 0])  # raised, in the order of ALERTS
+
+
+def check_name(name: str, kind: str) -> None:
+    if not name or len(name) > MAX_NAME or not name.isprintable():
+        raise ValueError(f"the {kind} needs a name of 1 to {MAX_NAME} printable characters")
+
+
+class Board:
+    def __init__(self, settings: Settings, registry: Registry, store: Store) -> None:
+        self.units: dict[Key, UnitView] = {}
+        self.series = 0
+        self._named = 0
+        self._settings = settings
+        self._registry = registry
+        self._store = store
+
+    def admit(self, served: Served, key: Key) -> UnitView:
+        view = self.units.get(key)
+        if view is not None:
+            return view
+        series = UNIT_SERIES + TARGET_SERIES * len(served.names.targets)
+        if key[1]:
+            check_name(key[1], "unit")
+            remedy = "raise it, add a replica, or forget units that are no longer used"
+            if self._named >= self._settings.max_units:
+                raise OverLimit(
+                    f"this server has its limit of {self._settings.max_units} units (--max-units): {remedy}"
+                )
+            if self.series + series > self._settings.max_series:
+                limit = self._settings.max_series
+                raise OverLimit(f"another unit would pass the limit of {limit} metric series (--max-series): {remedy}")
+        return self._add(key, UnitView(time.time(), series))
+
+    def restore(self, arrivals: dict[Key, float]) -> None:
+        """List the units that were live before a restart, so that a feed that never comes back shows as dead."""
+        for key, arrived in sorted(arrivals.items(), key=lambda item: -item[1]):
+            served = self._registry.models.get(key[0])
+            if served and key not in self.units and time.time() - arrived < self._settings.unit_timeout:
+                with suppress(OverLimit):
+                    self.admit(served, key).arrived = arrived
+
+    def record(self, served: Served, scored: Scored, stored: bool) -> None:
+        share, results = scored.share, scored.results
+        model, unit = share.key
+        # It was admitted when its call came, but may have been dropped while the call waited.
+        view = self.units.get(share.key) or self._add(share.key, UnitView(0.0, 0))
+        view.arrived = time.time()
+        statuses = results.status.tobytes()
+        for status in range(3):
+            view.rows[status] += statuses.count(status)
+        if unit:
+            if stored:
+                _log_restart(share.key, share.before, view.latest, served)
+            values = share.calls[-1].rows.values[-1]
+            if len(statuses) > 1 or results.status.base is not None:  # a view would keep the whole batch alive
+                values, results = values.copy(), Results._make([part[-1:].copy() for part in results])
+            view.latest, view.moved = Latest(served, values, results, scored.state), False
+        if scored.events:
+            for kind, raised in enumerate(np.count_nonzero(scored.results.changes > 0, axis=0).tolist()):
+                view.alerts[kind] += raised
+        for event in scored.events:
+            fields = asdict(event)
+            del fields["row"]
+            name, level = ("alert_raised", logging.WARNING) if fields.pop("raised") else ("alert_cleared", logging.INFO)
+            fields["row_time"] = fields.pop("time")
+            log(name, level, model=model, unit=unit, version=served.version, **fields)
+
+    def amend(self, key: Key, served: Served, state: State) -> None:
+        """Show the effect of a lab result or a command before the next row comes."""
+        view = self.units.get(key)
+        if view and view.latest and view.latest.served.version == served.version:
+            view.latest = Latest(view.latest.served, view.latest.values, view.latest.results, state)
+
+    def last_record(self, key: Key) -> Record | None:
+        view = self.units.get(key)
+        return Record(view.latest.state) if view and view.latest else None
+
+    def drop(self, key: Key) -> None:
+        if view := self.units.pop(key, None):
+            self.series -= view.series
+            self._named -= bool(key[1])
+
+    async def maintain(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            now, timeout = time.time(), self._settings.unit_timeout
+            quiet = []
+            for key, view in list(self.units.items()):
+                patience = min(timeout, _MOVED_SECONDS) if view.moved else timeout
+                if key[0] not in self._registry.models or now - view.arrived > patience:
+                    self.drop(key)
+                elif view.latest and not view.moved and now - view.arrived > _SWEEP_SECONDS:
+                    quiet.append(key)
+            with suppress(StoreDown):
+                for start in range(0, len(quiet), _MOVED_CHECKS):
+                    for key in await self._store.moved(quiet[start : start + _MOVED_CHECKS]):
+                        if (found := self.units.get(key)) and found.arrived < now:
+                            found.moved = True
+
+    def _add(self, key: Key, view: UnitView) -> UnitView:
+        view.stateless = not key[1]
+        self.units[key] = view
+        self.series += view.series
+        self._named += bool(key[1])
+        return view
+
+
+def _log_restart(key: Key, before: Record | None, latest: Latest | None, served: Served) -> None:
+    """Say so when a unit's timers start again, and account for the alerts that this ends."""
+    model, unit = key
+    if before is None and latest is not None:
+        cause = "state_lost"
+        log(cause, logging.ERROR, model=model, unit=unit)
+    elif before is not None and before.state.version != served.version:
+        cause = "model_changed"
+        log(cause, model=model, unit=unit, version=served.version, replaces=before.state.version)
+    else:
+        return
+    for kind, standing in zip(ALERTS, latest.results.alerts[0] if latest else (), strict=False):
+        if standing:
+            log("alert_cleared", model=model, unit=unit, version=served.version, kind=kind, cause=cause)

@@ -1,0 +1,139 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Iterable
+from typing import Any, Self, cast
+
+import grpc
+
+from covary.state import Action
+from covary_service.answers import Answer
+from covary_service.client import requests
+from covary_service.client.connection import Connection
+from covary_service.client.outbox import Outbox
+from covary_service.client.requests import EVERY_DETAIL, Batch, Detail
+from covary_service.packed import read_answer
+from covary_service.v1 import covary_pb2 as pb
+
+
+class AsyncClient(Connection):
+    """`Client` for asyncio; its methods are described there. Create it inside the running event loop."""
+
+    _channels = grpc.aio
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def score(
+        self,
+        model: str,
+        batch: Batch,
+        *,
+        unit: str = "",
+        sequence: int | None = None,
+        details: Collection[Detail] = EVERY_DETAIL,
+    ) -> Answer:
+        request, _ = requests.score_request(model, unit, batch, details)
+        if sequence is not None:
+            request.sequence = sequence
+        return read_answer(await self._call("Score", request))
+
+    async def stream(
+        self,
+        model: str,
+        batches: AsyncIterable[Batch] | Iterable[Batch],
+        *,
+        unit: str,
+        sequence: int | None = None,
+        details: Collection[Detail] = EVERY_DETAIL,
+        patience: float = 300.0,
+    ) -> AsyncGenerator[Answer, None]:
+        outbox = Outbox((await self.next_sequence(model, unit)).sequence if sequence is None else sequence, patience)
+        answered = asyncio.Event()
+
+        async def feed() -> None:
+            try:
+                async for batch in batches if isinstance(batches, AsyncIterable) else _each(batches):
+                    request, rows = requests.score_request(model, unit, batch, details)
+                    while not outbox.has_room(rows):
+                        answered.clear()
+                        await answered.wait()
+                    outbox.add(request, rows)
+            except Exception as error:
+                outbox.close(error)
+            else:
+                outbox.close(None)
+
+        feeder = asyncio.create_task(feed())
+        try:
+            while True:
+                outgoing: asyncio.Queue[pb.ScoreStreamRequest | None] = asyncio.Queue()
+                outbox.connect(outgoing.put_nowait)
+                call, failure = self._stub.ScoreStream(_until_none(outgoing), metadata=self._metadata), None
+                try:
+                    async for reply in call:
+                        answered.set()
+                        yield outbox.answered(reply)
+                except grpc.RpcError as error:
+                    failure = self._error(error)
+                finally:
+                    call.cancel()
+                if outbox.finished():
+                    return
+                await asyncio.sleep(outbox.pause_after(failure))
+        finally:
+            feeder.cancel()
+
+    async def models(self) -> list[pb.ModelStatus]:
+        return list((await self._call("ListModels", pb.ListModelsRequest())).models)
+
+    async def describe(self, model: str) -> pb.DescribeModelResponse:
+        return cast(pb.DescribeModelResponse, await self._call("DescribeModel", pb.DescribeModelRequest(model=model)))
+
+    async def next_sequence(self, model: str, unit: str) -> pb.NextSequenceResponse:
+        request = pb.NextSequenceRequest(model=model, unit=unit)
+        return cast(pb.NextSequenceResponse, await self._call("NextSequence", request))
+
+    async def units(self, model: str = "") -> list[pb.UnitStatus]:
+        return list((await self._call("ListUnits", pb.ListUnitsRequest(model=model))).units)
+
+    async def unit(self, model: str, unit: str) -> pb.Unit:
+        return cast(pb.Unit, (await self._call("GetUnit", pb.GetUnitRequest(model=model, unit=unit))).unit)
+
+    async def submit_lab(
+        self, model: str, unit: str, target: str, value: float, sampled_at: float
+    ) -> pb.SubmitLabResultResponse:
+        request = self._lab_request(model, unit, target, value, sampled_at)
+        return cast(pb.SubmitLabResultResponse, await self._call("SubmitLabResult", request))
+
+    async def command(
+        self, model: str, unit: str, action: Action, name: str, value: float | None = None, note: str = ""
+    ) -> pb.Unit:
+        request = self._command_request(model, unit, requests.command(action, name, value, note))
+        return cast(pb.Unit, (await self._call("ApplyCommand", request)).unit)
+
+    async def forget(self, model: str, unit: str) -> bool:
+        request = pb.ForgetUnitRequest(model=model, unit=unit, operator=self._operator)
+        return bool((await self._call("ForgetUnit", request)).known_unit)
+
+    async def _call(self, method: str, request: object) -> Any:
+        try:
+            return await getattr(self._stub, method)(request, timeout=self._timeout, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise self._error(error) from None
+
+
+async def _each(batches: Iterable[Batch]) -> AsyncIterator[Batch]:
+    for batch in batches:
+        yield batch
+
+
+async def _until_none(outgoing: asyncio.Queue[pb.ScoreStreamRequest | None]) -> AsyncIterator[pb.ScoreStreamRequest]:
+    while (request := await outgoing.get()) is not None:
+        yield request

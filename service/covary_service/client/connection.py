@@ -1,0 +1,98 @@
+"""Opening a channel, and errors as the clients raise them."""
+
+import getpass
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from covary_service.security import is_loopback
+from covary_service.v1 import covary_pb2 as pb
+from covary_service.v1.covary_pb2_grpc import CovaryServiceStub
+
+File = str | os.PathLike[str]
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),  # the server's limits on a request bound its reply
+    ("grpc.keepalive_time_ms", 15_000),
+    ("grpc.keepalive_timeout_ms", 15_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+)
+
+
+class ServiceError(ValueError):
+    """The server refused a call, or could not be reached."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Connection:
+    """What both clients are made from. `address` is HOST:PORT, or any other gRPC target.
+
+    TLS is on with `tls`, or with any of the three PEM files. `timeout` is in seconds, for each call but a stream.
+    `operator` is the name that the server logs with lab results and commands; by default, the login name.
+    """
+
+    _channels: Any  # the module that opens them
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        token: str | None = None,
+        tls: bool = False,
+        ca_file: File | None = None,
+        cert_file: File | None = None,
+        key_file: File | None = None,
+        insecure: bool = False,
+        timeout: float = 30.0,
+        operator: str | None = None,
+    ) -> None:
+        if (cert_file is None) != (key_file is None):
+            raise ValueError("give both the client's certificate and its key, or neither")
+        if token and not (token.isascii() and token.isprintable()):
+            raise ValueError("a token is one line of ASCII characters")
+        if tls or ca_file or cert_file:
+            pems = [None if file is None else Path(file).read_bytes() for file in (ca_file, key_file, cert_file)]
+            self._channel = self._channels.secure_channel(address, grpc.ssl_channel_credentials(*pems), _OPTIONS)
+        elif token and not insecure and not _is_local(address):
+            raise ValueError(f"the token would travel to {address} unencrypted: use TLS, or allow it with `insecure`")
+        else:
+            self._channel = self._channels.insecure_channel(address, _OPTIONS)
+        self._address = address
+        self._stub: Any = CovaryServiceStub(self._channel)  # type: ignore[no-untyped-call]
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._timeout = timeout
+        self._operator = _login_name() if operator is None else operator
+
+    def _lab_request(
+        self, model: str, unit: str, target: str, value: float, sampled_at: float
+    ) -> pb.SubmitLabResultRequest:
+        return pb.SubmitLabResultRequest(
+            model=model, unit=unit, target=target, value=value, sampled_at=sampled_at, operator=self._operator
+        )
+
+    def _command_request(self, model: str, unit: str, command: pb.Command) -> pb.ApplyCommandRequest:
+        return pb.ApplyCommandRequest(model=model, unit=unit, command=command, operator=self._operator)
+
+    def _error(self, error: grpc.RpcError) -> ServiceError:
+        code, message = error.code(), error.details() or error.code().name
+        lost = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+        return ServiceError(code, f"no answer from {self._address}: {message}" if lost else message)
+
+
+def _is_local(address: str) -> bool:
+    entries = address.removeprefix("ipv4:").removeprefix("ipv6:").split(",")
+    return all(is_loopback(entry.rpartition(":")[0].strip("[]")) for entry in entries)
+
+
+def _login_name() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have none
+        return getpass.getuser()
+    return ""

@@ -1,0 +1,36 @@
+"""pandas frames to requests, and answers back to frames. Imported only by callers that have frames."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from covary.frames import to_frame, to_rows
+from covary.rows import Rows
+from covary_service.answers import Answer
+from covary_service.client.requests import Table, schema_of
+from covary_service.v1 import covary_pb2 as pb
+
+_ROWS, _VALUES = 1000, 100_000  # at most, in one request
+
+
+class Framing:
+    """Holds one version of a model: its tags fix the result columns, and its levels the categorical values."""
+
+    def __init__(self, description: pb.DescribeModelResponse) -> None:
+        self._schema = schema_of(description)
+        self._version = description.model_version
+        self._indexes: deque[pd.Index] = deque()  # of the tables that await their answers
+
+    def tables(self, frames: Iterable[pd.DataFrame]) -> Iterator[Table]:
+        size = min(_ROWS, _VALUES // len(self._schema.tags))
+        for frame in frames:
+            rows = to_rows(self._schema, frame)
+            for start in range(0, len(frame), size):
+                part = slice(start, start + size)
+                self._indexes.append(frame.index[part])
+                piece = Rows._make(None if field is None else field[part] for field in rows)
+                yield Table(self._schema.tags, piece, self._version)
+
+    def frame(self, answer: Answer) -> pd.DataFrame:
+        return to_frame(self._schema, answer.results, self._indexes.popleft())

@@ -1,0 +1,59 @@
+"""Why a call is refused, and the one place that turns that into a gRPC status. Bad input is a plain ValueError."""
+
+import logging
+
+from google.protobuf.message import DecodeError
+from grpc import StatusCode
+
+from covary.state import StateError
+from covary_service.logs import log
+
+
+class NotFound(Exception):
+    """No such model or unit."""
+
+
+class OverLimit(Exception):
+    """One of the server's stated limits is reached."""
+
+
+class Overloaded(OverLimit):
+    """Too much work is waiting. The same call may succeed a moment later."""
+
+
+class Unavailable(Exception):
+    """This server cannot take the call now; a retry, perhaps on another replica, may succeed."""
+
+
+class StoreDown(Unavailable):
+    """The state store cannot be read or written."""
+
+
+class WrongVersion(Exception):
+    """The call depends on a version of the model that is not in service."""
+
+
+class SequenceReused(Exception):
+    """A row's number was seen before, and its first answer cannot be given."""
+
+
+_CODES: dict[type[Exception], StatusCode] = {
+    NotFound: StatusCode.NOT_FOUND,
+    OverLimit: StatusCode.RESOURCE_EXHAUSTED,
+    Unavailable: StatusCode.UNAVAILABLE,
+    WrongVersion: StatusCode.FAILED_PRECONDITION,
+    SequenceReused: StatusCode.ALREADY_EXISTS,
+    StateError: StatusCode.DATA_LOSS,
+    DecodeError: StatusCode.INVALID_ARGUMENT,
+    ValueError: StatusCode.INVALID_ARGUMENT,
+}
+_MAX_MESSAGE = 600  # a status travels percent-encoded in a header, and clients drop headers above 8 kB
+
+
+def status_of(error: BaseException) -> tuple[StatusCode, str]:
+    """The code and message for the caller. An unforeseen error is logged here, and its text stays in the log."""
+    for kind, code in _CODES.items():
+        if isinstance(error, kind):
+            return code, str(error)[:_MAX_MESSAGE]
+    log("internal_error", logging.ERROR, error)
+    return StatusCode.INTERNAL, "the server failed on this call; its log has the cause"

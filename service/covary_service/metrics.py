@@ -1,0 +1,186 @@
+"""Prometheus metrics. Nothing about a unit is worked out until a scrape asks for it."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import prometheus_client as prometheus
+from grpc import StatusCode
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from covary import commands
+from covary.rows import ALERTS, Status
+from covary_service.board import Board, Latest, UnitView
+from covary_service.registry import Registry
+from covary_service.stores.records import Store
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_SLICE = 16  # units written between two turns of the event loop
+_STATUSES = [status.name.lower() for status in Status]
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_UNIT_METRICS = {
+    "rows_total": "Rows scored, by status.",
+    "alerts_total": "Alerts raised, by kind.",
+    "last_sample_timestamp_seconds": "When the unit's last row arrived.",
+    "status": "The last row's status: 0 good, 1 uncertain, 2 bad.",
+    "collinearity_index": "How far the tags have left their learned relations; 1 is the limit.",
+    "collinearity_alert": "1 while the collinearity alert stands.",
+    "extrapolation_index": "How far the row is outside the training region; 1 is the limit.",
+    "extrapolation_alert": "1 while the extrapolation alert stands.",
+    "prediction": "The last prediction, with the lab bias.",
+    "prediction_low": "The lower end of its 90% interval.",
+    "prediction_high": "The upper end of its 90% interval.",
+    "prediction_status": "Its status: 0 good, 1 uncertain, 2 bad.",
+    "lab_error": "Rolling root mean square error against the lab.",
+    "lab_expected_error": "The held-out error from training.",
+    "lab_bias": "What lab results have added to the raw prediction.",
+    "lab_bias_alert": "1 while the lab bias is at its clamp.",
+    "lab_bias_frozen": "1 while an operator holds the lab bias.",
+    "sensor_suspect": "1 for a tag that is judged failed or missing now.",
+    "sensor_deviation": "Measured minus corrected, for a suspect tag that has a value.",
+    "sensor_excess": "How far a tag is outside its training range, while the extrapolation alert stands.",
+    "sensor_out_of_service_until_timestamp_seconds": "When a tag's outage, as ordered by an operator, ends.",
+    "sensor_offset": "The offset that an operator has accepted for a recalibrated tag.",
+}
+
+Sample = tuple[str, str, float]  # a name from _UNIT_METRICS, labels to add to the unit's, the value
+
+
+class Metrics:
+    def __init__(self, registry: Registry, store: Store, board: Board, max_series: int) -> None:
+        self._models = registry
+        self._store = store
+        self._board = board
+        self._max_series = max_series
+        self._dropped = 0
+        self._registry = prometheus.CollectorRegistry()
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        prometheus.ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+        self._requests = prometheus.Counter(
+            "covary_requests", "Calls and stream messages.", ["method", "code"], registry=self._registry
+        )
+        self._latency = prometheus.Histogram(
+            "covary_request_duration_seconds",
+            "From a request's arrival in the handler to its reply.",
+            ["method"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self.lab_results = prometheus.Counter(
+            "covary_lab_results", "Lab results received.", ["outcome"], registry=self._registry
+        )
+
+    def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
+        prometheus.Gauge(f"covary_{name}", description, registry=self._registry).set_function(read)
+
+    def refused(self, method: str, code: StatusCode) -> None:
+        self._requests.labels(method, code.name).inc()
+
+    def timer(self, method: str) -> Callable[[float], None]:
+        """A function that counts one successful request, given its `time.perf_counter()` on arrival."""
+        count, observe = self._requests.labels(method, "OK").inc, self._latency.labels(method).observe
+
+        def finished(started: float) -> None:
+            count()
+            observe(time.perf_counter() - started)
+
+        return finished
+
+    def collect(self) -> Iterator[Metric]:
+        info = GaugeMetricFamily("covary_model_info", "The version in service.", labels=["model", "version"])
+        period = GaugeMetricFamily("covary_model_period_seconds", "The time between rows.", labels=["model"])
+        failed = GaugeMetricFamily("covary_model_load_failed", "1 while its folder does not load.", labels=["model"])
+        failures = CounterMetricFamily("covary_model_load_failures", "Loads that failed.", labels=["model"])
+        for name, version, error in self._models.statuses():
+            failed.add_metric([name], bool(error))
+            failures.add_metric([name], self._models.failures[name])
+            if version:
+                info.add_metric([name, version], 1)
+                if seconds := self._models.models[name].model.manifest.period:
+                    period.add_metric([name], seconds)
+        yield from (info, period, failed, failures)
+        yield GaugeMetricFamily("covary_store_up", "1 while the state store works.", self._store.up)
+        units = sum(bool(unit) and not view.moved for (_, unit), view in self._board.units.items())
+        yield GaugeMetricFamily("covary_units", "Units that this server is scoring.", units)
+        yield GaugeMetricFamily("covary_series_dropped", "Per-tag series left out for --max-series.", self._dropped)
+
+    async def render(self) -> bytes:
+        # Units' lines are formatted here, a few at a time. prometheus-client would take several times as long,
+        # in one piece that either blocks the event loop or fights it for the GIL.
+        lines: dict[str, list[str]] = defaultdict(list)
+        spare = self._max_series - self._board.series
+        for count, ((model, unit), view) in enumerate(list(self._board.units.items()), 1):
+            labels = f'model="{model.translate(_ESCAPES)}",unit="{unit.translate(_ESCAPES)}"'
+            samples = list(_unit_samples(view))
+            if view.latest and not view.moved:
+                per_tag = list(_tag_samples(view.latest))
+                samples += per_tag[: max(spare, 0)]
+                spare -= len(per_tag)
+            for name, more, value in samples:
+                lines[name].append(f"covary_{name}{{{labels}{more}}} {value}\n")
+            if count % _SLICE == 0:
+                await asyncio.sleep(0)
+        self._dropped = max(0, min(self._max_series - self._board.series, 0) - spare)
+        parts = [prometheus.generate_latest(self._registry)]
+        for name, description in _UNIT_METRICS.items():
+            kind = "counter" if name.endswith("_total") else "gauge"
+            header = f"# HELP covary_{name} {description}\n# TYPE covary_{name} {kind}\n"
+            parts.append((header + "".join(lines[name])).encode())
+        return b"".join(parts)
+
+
+def _unit_samples(view: UnitView) -> Iterator[Sample]:
+    for status, rows in zip(_STATUSES, view.rows, strict=True):
+        yield "rows_total", f',status="{status}"', rows
+    for kind, raised in zip(ALERTS, view.alerts, strict=True):
+        yield "alerts_total", f',kind="{kind}"', raised
+    if view.moved or view.stateless:
+        return
+    yield "last_sample_timestamp_seconds", "", view.arrived
+    if view.latest is None:
+        return
+    results = view.latest.results
+    yield "status", "", int(results.status[0])
+    for kind, index, alert in zip(ALERTS, results.indices[0].tolist(), results.alerts[0].tolist(), strict=True):
+        yield f"{kind}_index", "", index
+        yield f"{kind}_alert", "", int(alert)
+    summaries = commands.lab_summary(view.latest.served.model, view.latest.state)
+    for t, lab in enumerate(summaries):
+        target = f',target="{lab.target.translate(_ESCAPES)}"'
+        value, _, low, high = results.estimates[0, t].tolist()
+        yield "prediction", target, value
+        yield "prediction_low", target, low
+        yield "prediction_high", target, high
+        yield "prediction_status", target, int(results.target_status[0, t])
+        yield "lab_bias", target, lab.bias
+        yield "lab_bias_alert", target, int(lab.at_limit)
+        yield "lab_bias_frozen", target, int(lab.frozen)
+        yield "lab_expected_error", target, lab.expected_error
+        if not np.isnan(lab.error):
+            yield "lab_error", target, lab.error
+
+
+def _tag_samples(latest: Latest) -> Iterator[Sample]:
+    """The series that come and go."""
+
+    def label(tag: str) -> str:
+        return f',tag="{tag.translate(_ESCAPES)}"'
+
+    results, tags, ledger = latest.results, latest.served.names.tags, latest.state.ledger
+    for j in results.suspects[0].nonzero()[0]:
+        yield "sensor_suspect", label(tags[j]), 1
+        if np.isfinite(deviation := float(latest.values[j] - results.corrected[0, j])):
+            yield "sensor_deviation", label(tags[j]), deviation
+    if results.alerts[0, ALERTS.index("extrapolation")]:
+        for j in np.flatnonzero(np.abs(results.excess[0]) > 0):
+            yield "sensor_excess", label(tags[j]), float(results.excess[0, j])
+    for tag, expiry in ledger.out_of_service.items():
+        if expiry > time.time():
+            yield "sensor_out_of_service_until_timestamp_seconds", label(tag), expiry
+    for tag, offset in ledger.offsets.items():
+        yield "sensor_offset", label(tag), offset

@@ -1,0 +1,133 @@
+"""The model repository: which bundles are in service, kept in step with their folders."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from pathlib import Path
+
+import covary
+from covary.names import listing
+from covary_service.answers import Names
+from covary_service.errors import NotFound, Unavailable, WrongVersion
+from covary_service.logs import log
+
+_MANIFEST = "manifest.json"
+_GRACE = 5.0  # seconds for which a folder may be gone, so that `rm -r` and `cp -r` replace a model with no failed call
+
+Signature = tuple[object, ...]
+
+
+class Served:
+    """One version of a model, with what calls need of it worked out once."""
+
+    def __init__(self, name: str, model: covary.Model) -> None:
+        self.name = name
+        self.model = model
+        self.version = model.version
+        self.schema = model.schema
+        self.names = Names(model.schema.tags, model.schema.targets)
+        self.width = len(model.schema.tags)
+        self.fresh_state = model.fresh_state()
+        self.positions = lru_cache(maxsize=64)(model.schema.positions)  # callers send the same names every time
+
+
+class Registry:
+    def __init__(self, root: Path, on_change: Callable[[], Awaitable[None]]) -> None:
+        if not root.is_dir():
+            raise ValueError(f"the model repository {str(root)!r} is not a folder")
+        self.models: dict[str, Served] = {}
+        self.errors: dict[str, str] = {}  # why a folder's present contents are not in service
+        self.failures: Counter[str] = Counter()
+        self.scanned = False
+        self._root = root
+        self._on_change = on_change
+        self._signatures: dict[str, Signature] = {}
+        self._last_seen: dict[str, float] = {}
+        self._readable = True
+
+    def get(self, name: str, version: str = "") -> Served:
+        """Names are only ever looked up here, never joined to a path."""
+        served = self.models.get(name)
+        if served is None:
+            if not self.scanned:
+                raise Unavailable("the server is still loading its models")
+            if name in self.errors:
+                raise Unavailable(f"model {name!r} did not load: {self.errors[name]}")
+            raise NotFound(f"unknown model {name[:200]!r}; in service: {listing(sorted(self.models)) or 'none'}")
+        if version and version != served.version:
+            raise WrongVersion(f"model {name!r} is at version {served.version}, not {version[:200]!r}")
+        return served
+
+    def statuses(self) -> list[tuple[str, str, str]]:
+        """Name, version in service and load error of every folder."""
+        versions = {name: served.version for name, served in self.models.items()}
+        return [(name, versions.get(name, ""), self.errors.get(name, "")) for name in sorted({*versions, *self.errors})]
+
+    async def watch(self, interval: float) -> None:
+        while True:
+            await asyncio.sleep(interval)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        try:
+            found = await asyncio.to_thread(_scan, self._root)
+        except OSError as error:
+            if self._readable:
+                log("repository_unreadable", logging.ERROR, error=str(error))
+            self._readable, self.scanned = False, True
+            return
+        self._readable = True
+        now = time.monotonic()
+        for name, (folder, signature) in found.items():
+            self._last_seen[name] = now
+            if signature != self._signatures.get(name):
+                # Taken before the load: files that change meanwhile are loaded again on the next look.
+                self._signatures[name] = signature
+                await self._load(name, folder)
+        for name in [name for name, seen in self._last_seen.items() if now - seen > _GRACE]:
+            self._unload(name)
+        self.scanned = True
+        await self._on_change()
+
+    async def _load(self, name: str, folder: Path) -> None:
+        previous = self.models[name].version if name in self.models else None
+        try:
+            served = await asyncio.to_thread(lambda: Served(name, covary.load(folder)))
+        except Exception as error:  # whatever is wrong with one bundle, the others stay in service
+            self.errors[name] = str(error) or type(error).__name__
+            self.failures[name] += 1
+            log("model_load_failed", logging.ERROR, model=name, error=self.errors[name], in_service=previous)
+            return
+        self.errors.pop(name, None)
+        if served.version != previous:
+            self.models[name] = served
+            log("model_loaded", model=name, version=served.version, replaces=previous)
+
+    def _unload(self, name: str) -> None:
+        del self._last_seen[name], self._signatures[name], self.failures[name]
+        self.errors.pop(name, None)
+        if self.models.pop(name, None):
+            log("model_unloaded", model=name)
+
+
+def _scan(root: Path) -> dict[str, tuple[Path, Signature]]:
+    """Each model's folder, and a value that changes when its files do."""
+    if os.path.exists(root / _MANIFEST):
+        name = Path(os.path.abspath(root)).name
+        return {name: (root, _signature(root))}
+    # Hidden folders are copies under way, or the real files behind a Kubernetes volume's links.
+    names = [name for name in sorted(os.listdir(root)) if name[0] != "." and name != "lost+found"]
+    folders = [root / name for name in names if name.isprintable() and os.path.isdir(root / name)]
+    return {folder.name: (folder, _signature(folder)) for folder in folders}
+
+
+def _signature(folder: Path) -> Signature:
+    try:
+        stats = [os.stat(path) for path in sorted(folder.iterdir()) if path.is_file()]  # through links
+    except OSError as error:
+        return (error.errno,)
+    return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)

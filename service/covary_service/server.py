@@ -1,0 +1,194 @@
+"""`covary serve`: puts the parts together, runs them, and drains them on a signal."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+import grpc
+from aiohttp import web
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from covary_service.board import Board
+from covary_service.errors import StoreDown
+from covary_service.handlers import Guard, Handlers
+from covary_service.kserve import messages as kserve
+from covary_service.kserve.servicer import InferenceServicer
+from covary_service.logs import json_logs, log
+from covary_service.metrics import Metrics
+from covary_service.registry import Registry
+from covary_service.scheduler import Scheduler
+from covary_service.security import Access
+from covary_service.servicer import PATH, Servicer
+from covary_service.settings import Settings
+from covary_service.stores import open_store
+from covary_service.units import Units
+from covary_service.v1 import covary_pb2 as pb
+from covary_service.web import application
+
+_SERVICES = (PATH.strip("/"), kserve.SERVICE)
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT."""
+    # A thread that is converting a large batch gives the GIL back this soon; the default would stall other calls.
+    sys.setswitchinterval(0.0005)
+    with json_logs(settings.log_level), asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(_serve(settings))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+async def _serve(settings: Settings) -> None:
+    stopping = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    try:
+        async with AsyncExitStack() as stack:
+            await Server(settings, stopping).run(stack)
+    except StoreDown as error:
+        raise OSError(f"the state store failed, and the last rows' state is not saved: {error.__cause__}") from error
+    log("stopped")
+
+
+class Server:
+    def __init__(self, settings: Settings, stopping: asyncio.Event) -> None:
+        self._settings = settings
+        self._stopping = stopping
+        self._health = health.aio.HealthServicer()
+        self.access = Access(settings)
+        self.registry = Registry(settings.models, self._publish_health)
+        self.store = open_store(settings)
+        self.board = Board(settings, self.registry, self.store)
+        self.scheduler = Scheduler(settings, self.store, self.board)
+        self.metrics = Metrics(self.registry, self.store, self.board, settings.max_series)
+        self.metrics.gauge("waiting_calls", "Calls queued or being scored.", lambda: self.scheduler.waiting_calls)
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self.scheduler.threads)
+        self._handlers = Handlers(self.metrics, settings.max_streams, in_thread)
+        Servicer(self.registry, self.scheduler).add_to(self._handlers)
+        Units(self.registry, self.store, self.board, self.scheduler, self.access, self.metrics).add_to(self._handlers)
+        InferenceServicer(self.registry, self.scheduler, self.ready).add_to(self._handlers)
+
+    def ready(self) -> bool:
+        return self.registry.scanned and bool(self.registry.models) and not self._stopping.is_set()
+
+    async def run(self, stack: AsyncExitStack) -> None:
+        """`stack` stops the parts, in the reverse of the order in which they start here."""
+        settings = self._settings
+        stack.push_async_callback(self.store.close)
+        arrivals = await self.store.start()
+        await self._publish_health()
+        metrics_port = await self._start_web(stack)
+        tasks = [asyncio.create_task(self.store.maintain())]
+        stack.push_async_callback(_cancel, tasks)
+        stack.push_async_callback(self.scheduler.close)
+        port = await self._start_grpc(stack)
+        await self.registry.refresh()
+        self.board.restore(arrivals)
+        tasks += map(asyncio.create_task, (self.registry.watch(settings.reload_interval), self.board.maintain()))
+        gc.freeze()  # full collections would otherwise walk every imported module, for tens of milliseconds
+        log(
+            "serving",
+            host=settings.host,
+            port=port,
+            metrics_port=metrics_port,
+            tls=self.access.web_context is not None,
+            models=sorted(self.registry.models),
+        )
+        if not self.registry.models:
+            log("no_models", logging.WARNING, repository=settings.models)
+        tasks.append(asyncio.create_task(self._stopping.wait()))  # type: ignore[arg-type]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()  # a server whose background work has died must not go on
+        log("draining")
+        await self._publish_health()
+        await asyncio.sleep(settings.drain_delay)
+        self._handlers.drain()
+
+    async def _publish_health(self) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in ("", *_SERVICES):
+            await self._health.set(service, statuses.SERVING if self.ready() else statuses.NOT_SERVING)
+
+    async def _start_web(self, stack: AsyncExitStack) -> int:
+        runner = web.AppRunner(application(self.access, self.metrics, self.ready), access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        host, port = self._settings.host, self._settings.metrics_port
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=self.access.web_context).start()
+        except OSError as error:
+            raise OSError(_cannot_listen(host, port, "--metrics-port", error)) from error
+        return int(runner.addresses[0][1])
+
+    async def _start_grpc(self, stack: AsyncExitStack) -> int:
+        settings = self._settings
+        guards = [Guard(self.access, self.metrics, self._handlers.rights)] if self.access.needs_token else []
+        server = grpc.aio.server(handlers=[self._handlers], interceptors=guards, options=_options(settings))
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        reflection.enable_server_reflection((*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server, _pool())
+        credentials = self.access.grpc_credentials()
+        add_port: Callable[[str], int] = server.add_insecure_port
+        if credentials:
+            add_port = partial(server.add_secure_port, server_credentials=credentials)
+        host = settings.host
+        try:
+            # Tried first, because gRPC does not say why it failed.
+            family, _, _, _, address = socket.getaddrinfo(host, settings.port, type=socket.SOCK_STREAM)[0]
+            socket.create_server(address, family=family).close()
+            port = add_port(f"[{host}]:{settings.port}" if ":" in host else f"{host}:{settings.port}")
+        except (OSError, RuntimeError) as error:
+            raise OSError(_cannot_listen(host, settings.port, "--port", error)) from error
+        await server.start()
+        stack.push_async_callback(server.stop, settings.drain_timeout)
+        return port
+
+
+def _options(settings: Settings) -> list[tuple[str, int]]:
+    options = {
+        "grpc.so_reuseport": 0,  # or a busy port is shared without a word
+        "grpc.enable_channelz": 0,
+        "grpc.max_receive_message_length": settings.max_message_mb << 20,
+        # Find streams whose callers have vanished, and let callers look for a vanished server.
+        "grpc.keepalive_time_ms": 60_000,
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.min_ping_interval_without_data_ms": 5000,
+    }
+    if settings.max_connection_age:
+        options["grpc.max_connection_age_ms"] = round(1000 * settings.max_connection_age)
+        options["grpc.max_connection_age_grace_ms"] = round(1000 * settings.drain_timeout)
+    return list(options.items())
+
+
+def _pool() -> DescriptorPool:
+    """One pool with every service, for reflection."""
+    pool = DescriptorPool()
+    inference = kserve.POOL.FindServiceByName(kserve.SERVICE).file
+    for file in (pb.DESCRIPTOR, health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR, inference):
+        pool.AddSerializedFile(file.serialized_pb)
+    return pool
+
+
+def _cannot_listen(host: str, port: int, option: str, error: Exception) -> str:
+    return f"cannot listen on {host} port {port} ({error}); stop what uses it, or choose another with {option}"
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

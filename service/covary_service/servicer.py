@@ -1,0 +1,90 @@
+"""covary's own API for scoring and for models: converts messages, and delegates."""
+
+import asyncio
+from functools import partial
+
+import grpc
+
+from covary.rows import Rows
+from covary_service import named, packed
+from covary_service.answers import Answer
+from covary_service.handlers import Context, Handlers, Pending
+from covary_service.registry import Registry, Served
+from covary_service.scheduler import Scheduler
+from covary_service.security import ANY_RIGHT
+from covary_service.v1 import covary_pb2 as pb
+
+PATH = "/covary.v1.CovaryService/"
+_INLINE_VALUES = 1024  # more than this are converted by name in a thread
+
+
+class Servicer:
+    def __init__(self, registry: Registry, scheduler: Scheduler) -> None:
+        self._registry = registry
+        self._scheduler = scheduler
+
+    def add_to(self, handlers: Handlers) -> None:
+        handlers.scoring(PATH + "Score", PATH + "ScoreStream", self)
+        handlers.unary(PATH + "ListModels", ANY_RIGHT, pb.ListModelsRequest, self._list_models)
+        handlers.unary(PATH + "DescribeModel", ANY_RIGHT, pb.DescribeModelRequest, self._describe_model)
+
+    async def begin(self, data: bytes, streamed: bool) -> Pending:
+        request = pb.ScoreStreamRequest.FromString(data).request if streamed else pb.ScoreRequest.FromString(data)
+        served = self._registry.get(request.model, request.model_version)
+        by_name = len(request.rows)
+        slow = by_name * served.width > _INLINE_VALUES
+        if not request.HasField("packed"):
+            self._scheduler.check_size(served, by_name)
+            read = partial(named.read_rows, served, request.rows)
+            rows = await asyncio.get_running_loop().run_in_executor(self._scheduler.threads, read) if slow else read()
+        elif by_name:
+            raise ValueError("give either rows or packed, not both")
+        else:
+            rows = self._packed_rows(served, request)
+        write = named.write_answer if by_name and not request.packed_reply else packed.write_answer
+        details = frozenset(request.details)
+
+        def encode(answer: Answer) -> bytes:
+            if streamed:
+                outer = pb.ScoreStreamResponse()
+                write(answer, details, outer.response)
+                return bytes(outer.SerializeToString())
+            response = pb.ScoreResponse()
+            write(answer, details, response)
+            return bytes(response.SerializeToString())
+
+        sequence = request.sequence if request.HasField("sequence") else None
+        return Pending(len(rows.values), self._scheduler.submit(served, request.unit, rows, sequence), encode, slow)
+
+    def refusal(self, data: bytes, code: grpc.StatusCode, message: str) -> bytes:
+        refusal = pb.Refusal(code=code.value[0], message=message)
+        return bytes(pb.ScoreStreamResponse(refusal=refusal).SerializeToString())
+
+    def _packed_rows(self, served: Served, request: pb.ScoreRequest) -> Rows:
+        tags = tuple(request.packed.tags)
+        if not tags and not request.model_version:
+            # A new version may order its tags differently, and nothing else would show it.
+            raise ValueError("packed rows need their tags, or else the model_version whose order they follow")
+        rows = packed.read_rows(request.packed, len(tags) or served.width)
+        self._scheduler.check_size(served, len(rows.values))
+        if not tags or tags == served.names.tags:
+            return rows
+        return packed.in_model_order(rows, served.positions(tags), served.width)
+
+    async def _list_models(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
+        statuses = self._registry.statuses()
+        return pb.ListModelsResponse(
+            models=[pb.ModelStatus(name=name, version=version, error=error) for name, version, error in statuses]
+        )
+
+    async def _describe_model(self, request: pb.DescribeModelRequest, context: Context) -> pb.DescribeModelResponse:
+        served = self._registry.get(request.model)
+        manifest = served.model.manifest
+        tag_fields, target_fields = (set(kind.DESCRIPTOR.fields_by_name) for kind in (pb.Tag, pb.Target))
+        return pb.DescribeModelResponse(
+            model_version=served.version,
+            tags=[pb.Tag(**tag.model_dump(include=tag_fields)) for tag in manifest.tags],
+            targets=[pb.Target(**target.model_dump(include=target_fields)) for target in manifest.targets],
+            period=manifest.period,
+            manifest_json=manifest.model_dump_json(exclude={"self_test"}),
+        )

@@ -1,0 +1,17 @@
+"""Where units' state is kept."""
+
+from covary_service.settings import Settings
+from covary_service.stores.records import Store
+
+
+def open_store(settings: Settings) -> Store:
+    scheme, is_url, _ = settings.state.partition("://")
+    if not is_url:
+        from covary_service.stores.sqlite import SqliteStore
+
+        return SqliteStore(settings.state)
+    if scheme not in ("redis", "rediss"):
+        raise ValueError("--state must be a file's path, or a URL that starts with redis:// or rediss://")
+    from covary_service.stores.redis import RedisStore
+
+    return RedisStore(settings.state, settings.state_password_file)

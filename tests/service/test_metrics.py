@@ -1,0 +1,59 @@
+import time
+
+import pytest
+
+from covary_service.board import TARGET_SERIES, UNIT_SERIES
+from tests.service import plant
+from tests.service.plant import faulty, healthy, refused, table
+from tests.service.processes import until
+
+
+def test_a_failed_sensor_shows_in_metrics_and_log_until_it_recovers(server, client, unit):
+    rows, tag = faulty(200, 40, 80), plant.failing_tag()
+    last = client.score("reactor", table(rows, 0, 80), unit=unit).row()
+    assert server.metric("covary_collinearity_alert", model="reactor", unit=unit) == 1
+    assert server.metric("covary_collinearity_index", unit=unit) == last.collinearity
+    assert server.metric("covary_sensor_suspect", unit=unit, tag=tag.name) == 1
+    assert server.metric("covary_sensor_deviation", unit=unit, tag=tag.name) == pytest.approx(3 * tag.scale, rel=0.2)
+    for target, estimate in last.estimates.items():
+        assert server.metric("covary_prediction", unit=unit, target=target) == estimate.value
+    assert server.metric("covary_last_sample_timestamp_seconds", unit=unit) == pytest.approx(time.time(), abs=60)
+
+    client.score("reactor", table(rows, 80), unit=unit)
+    assert server.metric("covary_collinearity_alert", unit=unit) == 0
+    assert server.metric("covary_sensor_suspect", unit=unit) is None
+    assert server.metric("covary_alerts_total", unit=unit, kind="collinearity") == 1
+    (cleared,) = until(lambda: server.events("alert_cleared", unit=unit, kind="collinearity"))
+    (raised,) = server.events("alert_raised", unit=unit, kind="collinearity")
+    assert (raised["cause"], raised["tags"][0]["tag"]) == ("sensor_fault", tag.name)
+    assert rows.times[40] <= raised["row_time"] < rows.times[80] <= cleared["row_time"]
+
+
+def test_a_units_name_stays_text(server, client):
+    name = 'a"} 1 \\n {é:/../'
+    client.score("reactor", table(healthy(2)), unit=name)
+    assert server.metric("covary_rows_total", unit=name) == 2
+
+
+def test_a_unit_exports_the_series_that_are_reserved_for_it(server, client, unit):
+    answer = client.score("reactor", table(healthy(60)), unit=unit).row()
+    for target, estimate in answer.estimates.items():
+        client.submit_lab("reactor", unit, target, estimate.value, answer.time)
+    standing = [sample for sample in server.samples(unit=unit) if "tag" not in sample.labels]
+    assert len(standing) == UNIT_SERIES + TARGET_SERIES * len(answer.estimates)
+
+
+def test_requests_are_counted_by_code(server, client):
+    before = server.metric("covary_requests_total", method="DescribeModel", code="NOT_FOUND") or 0
+    with refused("NOT_FOUND"):
+        client.describe("absent")
+    client.describe("reactor")
+    assert server.metric("covary_requests_total", method="DescribeModel", code="NOT_FOUND") == before + 1
+    assert server.metric("covary_request_duration_seconds_count", method="DescribeModel") >= 1
+    assert server.metric("covary_model_info", model="reactor", version=plant.model().version) == 1
+
+
+def test_the_open_port_answers_only_to_local_names(server):
+    assert server.get("/metrics", {"Host": "localhost:1"})[0] == 200
+    assert server.get("/metrics", {"Host": "plant.example"})[0] == 403
+    assert server.get("/readyz", {"Host": "plant.example"})[0] == 200

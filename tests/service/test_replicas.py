@@ -1,0 +1,116 @@
+"""Two replicas on one Redis."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from redis import Redis as RedisClient
+
+from covary.rows import Reason, Status
+from covary_service import Client
+from tests.service import plant
+from tests.service.plant import assert_same, expected, faulty, healthy, install, refused, singly, table
+from tests.service.processes import Redis, Server, until
+
+pytestmark = pytest.mark.servers
+PASSWORD = "secret-of-the-store"
+
+
+@pytest.fixture(scope="module")
+def redis(tmp_path_factory):
+    durable = ("--appendonly", "yes", "--appendfsync", "always", "--requirepass", PASSWORD)
+    with Redis(tmp_path_factory.mktemp("redis"), *durable) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def replicas(redis, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("replicas")
+    models, url = install(folder / "models" / "reactor"), redis.url.replace("//", f"//:{PASSWORD}@")
+    with (
+        Server(models, folder / "a", "--state", redis.url, env={"COVARY_STATE_PASSWORD": PASSWORD}) as a,
+        Server(models, folder / "b", env={"COVARY_STATE": url}) as b,
+    ):
+        yield a, b
+        assert PASSWORD not in a.log_text() + b.log_text()
+
+
+@pytest.fixture
+def clients(replicas):
+    with replicas[0].client() as a, replicas[1].client() as b:
+        yield a, b
+
+
+def test_a_unit_that_moves_mid_alert_gets_one_servers_answers(replicas, clients, unit):
+    rows, answers = faulty(100), []
+    for i, batch in enumerate(singly(rows)):
+        answers.append(clients[i % 2].score("reactor", batch, unit=unit, sequence=i))
+        assert_same([clients[1 - i % 2].score("reactor", batch, unit=unit, sequence=i)], answers[-1].results)
+    assert_same(answers, expected(rows))
+    assert sum(replica.metric("covary_rows_total", unit=unit) for replica in replicas) == 100
+    until(lambda: replicas[0].metric("covary_collinearity_alert", unit=unit) is None)
+    clients[0].command("reactor", unit, "freeze_bias", plant.model().schema.targets[0])
+    time.sleep(2.5)  # a command elsewhere does not take the unit's series away
+    assert replicas[1].metric("covary_collinearity_alert", unit=unit) == 1
+    assert clients[1].unit("reactor", unit).biases[0].frozen
+
+
+def test_replicas_that_race_for_a_unit_count_each_row_once(replicas, clients, unit):
+    rows = faulty(200)
+
+    def send_to_both(i, batch):
+        return list(pool.map(lambda client: client.score("reactor", batch, unit=unit, sequence=i), clients))
+
+    with ThreadPoolExecutor(2) as pool:
+        both = [send_to_both(i, batch) for i, batch in enumerate(singly(rows))]
+    for answers in zip(*both, strict=True):
+        assert_same(answers, expected(rows))
+    assert {a.repeated_rows + b.repeated_rows for a, b in both} == {1}
+    assert sum(replica.metric("covary_rows_total", unit=unit) or 0 for replica in replicas) == 200
+
+
+def test_a_stream_outlives_a_killed_replica(replicas, unit):
+    rows, answers = faulty(400, 40, 300), []
+    with Client(f"ipv4:{replicas[0].address},{replicas[1].address}") as client:
+        for answer in client.stream("reactor", singly(rows), unit=unit):
+            answers.append(answer)
+            if len(answers) == 60:
+                (victim,) = [replica for replica in replicas if replica.samples(unit=unit)]
+                victim.kill()
+    victim.start()
+    assert_same(answers, expected(rows))
+
+
+@pytest.mark.parametrize("fault", ["killed", "frozen"])
+def test_while_the_store_is_down_answers_say_so_and_service_resumes(redis, replicas, clients, unit, fault):
+    rows, client, target = faulty(), clients[0], plant.model().schema.targets[0]
+    answers = [client.score("reactor", table(rows, 0, 60), unit=unit)]
+    redis.kill() if fault == "killed" else redis.process.send_signal(signal.SIGSTOP)
+    try:
+        row = client.score("reactor", table(rows, 60, 61), unit=unit).row()
+        assert Reason.STATE_UNAVAILABLE in row.reasons and row.collinearity_alert
+        for row in client.score("reactor", table(healthy(100)), unit=unit + " new").rows():
+            assert Status.GOOD not in (row.status, row.estimates[target].status)
+        assert Reason.STATE_UNAVAILABLE not in client.score("reactor", table(rows)).row().reasons
+        with refused("UNAVAILABLE", "state store"):
+            client.command("reactor", unit, "reset_bias", target)
+        assert replicas[0].metric("covary_store_up") == 0
+    finally:
+        redis.start() if fault == "killed" else redis.process.send_signal(signal.SIGCONT)
+    until(lambda: all(replica.metric("covary_store_up") for replica in replicas))
+    answers.append(client.score("reactor", table(rows, 60), unit=unit))
+    assert_same(answers, expected(rows))
+
+
+def test_names_stay_in_their_own_keys_and_a_lost_state_is_reported(redis, replicas, clients):
+    with RedisClient("127.0.0.1", redis.port, password=PASSWORD) as store:
+        store.flushdb()
+        for name in ("a:b", "a%3Ab", "*"):
+            for i, batch in enumerate(singly(healthy(40))):
+                assert clients[0].score("reactor", batch, unit=name, sequence=i).new_unit == (i == 0)
+        assert [key.count(b":") for key in store.keys("covary:unit:*")] == [3, 3, 3]
+        assert [store.hlen(key) for key in store.keys("covary:answers:*")] == [32, 32, 32]
+        store.flushdb()
+    assert clients[0].score("reactor", table(healthy(1)), unit="a:b").new_unit
+    assert until(lambda: replicas[0].events("state_lost", unit="a:b"))

@@ -1,0 +1,167 @@
+import base64
+import datetime
+import ipaddress
+import socket
+import ssl
+
+import grpc
+import pytest
+from click.testing import CliRunner
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from covary_cli.main import main
+from covary_service import Client
+from covary_service.kserve.messages import POOL, SERVICE
+from covary_service.security import Access
+from covary_service.settings import Settings
+from covary_service.v1 import covary_pb2 as pb
+from tests.service import plant
+from tests.service.plant import healthy, install, refused, table
+from tests.service.processes import Server, until
+
+TOKENS = {right: f"secret-{right}-0123456789" for right in ("read", "score", "operate")}
+NEEDS = {
+    "score": {"Score", "ScoreStream", "NextSequence", "ModelInfer", "ModelStreamInfer"},
+    "read": {"GetUnit", "ListUnits"},
+    "operate": {"SubmitLabResult", "ApplyCommand", "ForgetUnit"},
+}
+
+
+def certify(folder, name):
+    """A self-signed certificate for loopback, which serves as its own authority."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    subject, day = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(
+        subject, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+    )
+    builder = builder.add_extension(
+        x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+    )
+    pem = serialization.Encoding.PEM
+    (folder / f"{name}.crt").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    (folder / f"{name}.key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("server", "gateway", "stranger"):
+        certify(folder, name)
+    (folder / "tokens").write_text("# comment\n" + "".join(f"{r}r {r} {token}\n" for r, token in TOKENS.items()))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secure(keys):
+    options = ["--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-client-ca", "gateway.crt"]
+    with Server(install(keys / "models" / "reactor"), keys, *options, "--tokens-file", "tokens") as running:
+        yield running
+        assert "secret" not in running.log_text()
+
+
+def identity(keys, name="gateway"):
+    return {"ca_file": keys / "server.crt", "cert_file": keys / f"{name}.crt", "key_file": keys / f"{name}.key"}
+
+
+def web_context(keys, name=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(keys / "server.crt")
+    if name:
+        context.load_cert_chain(keys / f"{name}.crt", keys / f"{name}.key")
+    return context
+
+
+def test_every_method_needs_a_token_with_its_right(secure, keys):
+    services = pb.DESCRIPTOR.services_by_name["CovaryService"], POOL.FindServiceByName(SERVICE)
+    paths = [f"/{service.full_name}/{method.name}" for service in services for method in service.methods]
+    paths += ["/grpc.health.v1.Health/Check", "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"]
+    pems = [(keys / name).read_bytes() for name in ("server.crt", "gateway.key", "gateway.crt")]
+    with grpc.secure_channel(secure.address, grpc.ssl_channel_credentials(*pems)) as channel:
+
+        def code(path, token):
+            metadata = [("authorization", f"Bearer {token}")] if token else []
+            try:
+                channel.unary_unary(path)(b"", metadata=metadata)
+            except grpc.RpcError as error:
+                return error.code().name
+            return "OK"
+
+        for path in paths:
+            assert code(path, None) == code(path, "secret-wrong-0123456789") == "UNAUTHENTICATED"
+            needed = [right for right, methods in NEEDS.items() if path.rpartition("/")[2] in methods]
+            for right, token in TOKENS.items():
+                allowed = code(path, token) not in ("PERMISSION_DENIED", "UNAUTHENTICATED")
+                assert allowed == (needed in ([], [right])), (path, right)
+
+
+def test_a_token_alone_is_not_enough_under_mutual_tls(secure, keys):
+    for options in {}, {"ca_file": keys / "server.crt"}, identity(keys, "stranger"):
+        with secure.client(token=TOKENS["read"], **options) as client, refused("UNAVAILABLE"):
+            client.models()
+
+
+def test_a_command_is_logged_with_what_its_caller_proved(secure, keys):
+    with secure.client(token=TOKENS["score"], **identity(keys)) as client:
+        list(client.stream("reactor", [table(healthy(1))], unit="u"))
+    options = [word for name, path in identity(keys).items() for word in ("--" + name.replace("_", "-"), str(path))]
+    command = ["unit", "reset-bias", "reactor", "u", plant.model().schema.targets[0], "--address", secure.address]
+    result = CliRunner().invoke(main, [*command, *options, "--operator", "B"], env={"COVARY_TOKEN": TOKENS["operate"]})
+    assert result.exit_code == 0, result.output
+    assert until(lambda: secure.events("command", who="B (token operater, certificate gateway)"))
+
+
+def test_only_the_probes_are_open_on_the_metrics_port(secure, keys):
+    anyone, gateway = web_context(keys), web_context(keys, "gateway")
+    bearer = {right: {"Authorization": f"Bearer {token}"} for right, token in TOKENS.items()}
+    basic = {"Authorization": "Basic " + base64.b64encode(f"any:{TOKENS['read']}".encode()).decode()}
+    assert secure.get("/livez", context=anyone)[0] == secure.get("/readyz", context=anyone)[0] == 200
+    assert secure.get("/metrics", bearer["read"], anyone)[0] == 403
+    assert secure.get("/metrics", None, gateway)[0] == secure.get("/other", None, gateway)[0] == 401
+    assert secure.get("/metrics", {"Authorization": "Basic !"}, gateway)[0] == 401
+    assert secure.get("/metrics", bearer["score"], gateway)[0] == 403
+    assert secure.get("/metrics", bearer["read"], gateway)[0] == secure.get("/metrics", basic, gateway)[0] == 200
+
+
+def test_a_malformed_request_does_not_put_its_token_in_the_log(secure, keys):
+    with socket.create_connection(("127.0.0.1", secure.metrics_port)) as plain:
+        connection = web_context(keys).wrap_socket(plain, server_hostname="127.0.0.1")
+        with connection:
+            connection.sendall(f"GET /metrics HTTP/1.1\r\nAuthorization: Bearer {TOKENS['read']}\0\r\n\r\n".encode())
+            assert b" 400 " in connection.recv(100)
+    assert "secret" not in secure.log_text()
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
+def test_off_loopback_needs_both_tls_and_authentication(keys, host):
+    tls = {"tls_cert": keys / "server.crt", "tls_key": keys / "server.key"}
+    for partly in {}, tls, {"tokens_file": keys / "tokens"}:
+        with pytest.raises(ValueError, match="needs TLS"):
+            Access(Settings(host=host, **partly))
+    assert Access(Settings(host=host, tokens_file=keys / "tokens", **tls)).needs_token
+    assert Access(Settings(host=host, tls_client_ca=keys / "gateway.crt", **tls)).needs_certificate
+    assert not Access(Settings(host=host, insecure=True)).local_only
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "secret-0123456789abc", "a secret-0123456789abc read", "a read secret", "a read secret-0123456789\n" * 2],
+)
+def test_bad_tokens_are_refused_without_being_shown(monkeypatch, text):
+    monkeypatch.setenv("COVARY_TOKENS", text)
+    with pytest.raises(ValueError, match="tokens") as caught:
+        Access(Settings())
+    assert "secret" not in str(caught.value)
+
+
+def test_a_key_of_another_certificate_is_refused(keys):
+    with pytest.raises(ValueError, match="belong to the certificate"):
+        Access(Settings(tls_cert=keys / "server.crt", tls_key=keys / "stranger.key"))
+
+
+def test_the_client_keeps_its_token_off_an_open_network():
+    with pytest.raises(ValueError, match="unencrypted"):
+        Client("192.0.2.1:50051", token=TOKENS["read"])
