@@ -114,7 +114,11 @@ def adam(peer: Peer, z: torch.Tensor, targets: torch.Tensor, decay: float, rate:
         yield
 
 
-PEERS = {"L-BFGS": lbfgs, "Adam 0.03": partial(adam, rate=0.03), "Adam 0.01": partial(adam, rate=0.01)}
+PEERS: dict[str, Callable[..., Iterator[None]]] = {
+    "L-BFGS": lbfgs,
+    "Adam 0.03": partial(adam, rate=0.03),
+    "Adam 0.01": partial(adam, rate=0.01),
+}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from covary_training.nlfa.network import Network
 from covary_training.nlfa.objective import Block, Decay, Head, Inner, Problem, State, evaluate
 
 NULL_VARIANCE = 1e-15  # of the largest: directions below it hold only rounding
+CLIP_MARGIN = 0.05  # of the range; ordinary new rows step just outside it, and clipping would misplace them
 COARSE_ROWS = 4096
 MAX_SECOND_ORDER_WEIGHTS = 5000
 SECOND_ORDER_FLOPS = {True: 3e8, False: 4e9}  # per iteration, by whether the network is autoassociative
@@ -183,6 +184,7 @@ def _network(state: State, basis: Floats, z: Floats, order: list[int], targets: 
         encoder, weights = basis @ inner.encoder[:, :rank].T, hidden[:, :-1].T
         onward = inner.encoder[:, rank:].T if len(inner.front) else np.zeros((plan.front, factors))
     low, high = z.min(axis=0), z.max(axis=0)
+    low, high = low - CLIP_MARGIN * (high - low), high + CLIP_MARGIN * (high - low)
     bent = basis @ front[:, :-1].T, front[:, -1], onward
     return Network(encoder, low, high, weights, hidden[:, -1], output, bypass, layer[-1], *bent)
 
