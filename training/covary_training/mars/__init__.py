@@ -9,9 +9,10 @@ A fit runs sample → binning → forward (search) → pruning → smoothing, an
 from covary_training.mars.estimators import MARS, PCMARS
 from covary_training.mars.export import add_prediction
 from covary_training.mars.forward import Stop
+from covary_training.mars.reading import Effect
 from covary_training.onnx_graph import register
 
-__all__ = ["MARS", "PCMARS", "Stop"]
+__all__ = ["MARS", "PCMARS", "Effect", "Stop"]
 
 for _estimator in (MARS, PCMARS):
     register(_estimator, add_prediction, lambda fitted: len(fitted.target_names_))

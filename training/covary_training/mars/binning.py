@@ -13,7 +13,7 @@ from covary_training.mars.threads import Share
 
 @dataclass(frozen=True)
 class Bins:
-    """A value is a knot plus an offset, so sums over bins give a hinge's exact sums: only the choice of knots is coarse."""
+    """A value is a knot plus an offset, so sums over bins are exact: only the choice of knots is coarse."""
 
     knots: Floats  # (inputs, bins), rising from the least value to the greatest, which repeats to fill the row
     counts: Ints  # (inputs,) distinct knots; 1 for a constant input

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from covary.arrays import Floats
+from covary_training.blas import single_blas_thread
+from covary_training.mars.explained import Explained
 from covary_training.mars.fitting import Fit, Settings, fit_spline
 from covary_training.mars.forward import Growth
 from covary_training.mars.projected import fit_projected
@@ -22,7 +24,7 @@ _AMOUNT = Interval(Real, 0, None, closed="left")
 MAX_MAGNITUDE = 1e50
 
 
-class MARS(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class MARS(Explained, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Multivariate adaptive regression splines (Friedman 1991).
 
     Parameters
@@ -43,6 +45,7 @@ class MARS(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     terms_, coef_ : the terms kept, constant first, and their coefficients: (terms,) or (targets, terms).
+    tag_names_, input_names_, target_names_ : inputs are what the terms refer to: tags, or components.
     stop_reason_ : why the forward pass ended.
     gcv_, r2_ : on the training rows. Several targets are standardised and share their terms.
     degree_, gcv_by_degree_ : the interaction order kept, and the GCV of each order tried.
@@ -104,15 +107,20 @@ class MARS(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         targets = np.asarray(targets, np.float64).reshape(len(x), -1)
         if max(x.max(), -x.min(), np.abs(targets).max()) > MAX_MAGNITUDE:
             raise ValueError(f"X or y holds values beyond ±{MAX_MAGNITUDE:g}. Remove bad-value codes, or rescale.")
+        weights = None
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-            if not np.any(sample_weight):
+            weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+            if not weights.any():
                 raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
-        self.projection_, self.fit_ = self._fit(canonical_sample(x, targets, sample_weight))  # type: ignore[arg-type]
+        sample = canonical_sample(x, targets, weights)
+        with single_blas_thread():
+            self.projection_, self.fit_ = self._fit(sample)
 
         if not all(isinstance(name, str) for name in names):
             names = ["y"] if self._flat else [f"y{i}" for i in range(targets.shape[1])]
         self.target_names_ = list(names)
+        self.tag_names_ = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(x.shape[1])]))
+        self.input_names_ = self._input_names()
         fit = self.fit_
         self.terms_ = fit.spline.terms
         self.coef_ = fit.spline.coefficients[:, 0] if self._flat else fit.spline.coefficients.T
@@ -123,17 +131,12 @@ class MARS(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        inputs = self._inputs(X)
-        if self.clamp:
-            inputs = np.clip(inputs, self.fit_.low, self.fit_.high)
+        inputs = self._held(self._inputs(X))
         predictions = self.fit_.spline.predict(inputs)
         return predictions[:, 0] if self._flat else predictions
 
-    def _inputs(self, X: ArrayLike) -> Floats:
-        """What the spline sees: the tags, or their components."""
-        check_is_fitted(self, "fit_")
-        x: Floats = validate_data(self, X, dtype=np.float64, reset=False)
-        return x if self.projection_ is None else self.projection_.apply(x)
+    def _input_names(self) -> list[str]:
+        return self.tag_names_
 
     def _fit(self, sample: Sample) -> tuple[Projection | None, Fit]:
         return None, fit_spline(sample, self._settings())
@@ -230,3 +233,9 @@ class PCMARS(MARS):
             sample, self._settings(), self.projection, self.n_components, self.max_iter
         )
         return projection, fit
+
+    def _input_names(self) -> list[str]:
+        if self.projection_ is None:
+            return self.tag_names_
+        stem = "PC" if self.projection == "pca" else "PLS"
+        return [f"{stem}{i + 1}" for i in range(self.projection_.loadings.shape[1])]

@@ -13,7 +13,7 @@ from covary_training.mars.pruning import prune
 from covary_training.mars.sample import Sample
 from covary_training.mars.smoothing import smooth_terms
 from covary_training.mars.spline import Spline, Term
-from covary_training.mars.threads import serial_blas, sharing
+from covary_training.mars.threads import sharing
 
 MAX_WORKING_BYTES = 32e9
 
@@ -75,8 +75,7 @@ def fit_spline(sample: Sample, settings: Settings) -> Fit:
             default_penalty = 2.0 if degree == 1 else 3.0  # F91 section 3.6
             criterion = Criterion(sample.size, default_penalty if settings.penalty is None else settings.penalty)
             grown = grow(sample, y, bins, replace(settings.growth, max_degree=degree), criterion, share)
-            with serial_blas():
-                orders[degree] = Pruned(grown, criterion, *prune(grown.problem, criterion))
+            orders[degree] = Pruned(grown, criterion, *prune(grown.problem, criterion))
     adequate = min(pruned.path.min() for pruned in orders.values()) * (1 + (settings.order_tolerance or 0.0))
     degree = min(degree for degree, pruned in orders.items() if pruned.path.min() <= adequate)
 
@@ -86,8 +85,7 @@ def fit_spline(sample: Sample, settings: Settings) -> Fit:
     if settings.smooth:
         terms, problem = _refit(smooth_terms(terms, low, high), sample, y, bins.ranges)
         kept = list(range(len(terms)))
-    with serial_blas():
-        problem, coefficients = problem.subset(kept)
+    problem, coefficients = problem.subset(kept)
     coefficients = np.ascontiguousarray(coefficients * scale / [[_unit(term, bins.ranges)] for term in terms])
     coefficients[0] += mean
     return Fit(Spline(tuple(terms), coefficients), low, high, degree, orders, problem, float(np.mean(scale**2)), scale)

@@ -99,7 +99,7 @@ def remove(unit: Floats, vector: Floats) -> float:
 
 @kernel
 def _orthogonalise(columns: Floats, at: int, factor: Floats, fits: Floats) -> float:
-    """Make `columns[at]` orthonormal and take it from the residuals. Returns their squares, or −1 if it is dependent."""
+    """Make `columns[at]` orthonormal and take it from the residuals. Returns their squares, or −1 if dependent."""
     targets, column = len(fits), columns[at]
     before = after = dot(column, column)
     for _ in range(2):

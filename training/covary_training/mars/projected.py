@@ -9,7 +9,6 @@ from covary_training.mars.fitting import Fit, Settings, fit_spline
 from covary_training.mars.projection import Projection, correlations, oriented, pls_directions, principal_directions
 from covary_training.mars.sample import Sample
 from covary_training.mars.spline import Spline
-from covary_training.mars.threads import serial_blas
 
 # Components kept when the caller does not say. The iteration fits each direction to the target, so it gets fewer.
 DEFAULT_COMPONENTS = {"pls": 10, "iterated_pls": 3}
@@ -26,19 +25,17 @@ def fit_projected(
 ) -> tuple[Projection, Fit, int]:
     """The projection, the spline on its components, and the number of rounds of projecting and fitting."""
     scores, mean, scale = sample.standardise(sample.x)
-    with serial_blas():
-        correlation = correlations(scores, sample)
-        if method == "pca":
-            loadings = principal_directions(correlation, count)
-        else:
-            cross = scores @ (sample.standardise(sample.y)[0] * (sample.weights / sample.size)).T
-            loadings = pls_directions(correlation, cross, count or DEFAULT_COMPONENTS[method])
+    correlation = correlations(scores, sample)
+    if method == "pca":
+        loadings = principal_directions(correlation, count)
+    else:
+        cross = scores @ (sample.standardise(sample.y)[0] * (sample.weights / sample.size)).T
+        loadings = pls_directions(correlation, cross, count or DEFAULT_COMPONENTS[method])
     fit, rounds = _fit_along(loadings, scores, sample, settings), 1
     while method == "iterated_pls" and rounds < max_iter:
         rounds += 1
         before = _gcv(fit)
-        with serial_blas():
-            step = _direction_step(loadings, scores, sample, fit)
+        step = _direction_step(loadings, scores, sample, fit)
         for length in STEP_LENGTHS:
             turned = oriented(loadings + length * step)
             trial = _fit_along(turned, scores, sample, settings)
@@ -55,8 +52,7 @@ def _gcv(fit: Fit) -> float:
 
 
 def _fit_along(loadings: Floats, scores: Floats, sample: Sample, settings: Settings) -> Fit:
-    with serial_blas():
-        components = loadings.T @ scores
+    components = loadings.T @ scores
     return fit_spline(replace(sample, x=components), settings)
 
 
@@ -67,7 +63,7 @@ def _direction_step(loadings: Floats, scores: Floats, sample: Sample, fit: Fit) 
     A ridge chosen by GCV keeps the step out of the weak directions of collinear tags, as PLS itself does.
     """
     terms, targets = fit.spline.terms, len(sample.y)
-    used = sorted({factor.input for term in terms for factor in term})
+    used = fit.spline.used_inputs
     step = np.zeros_like(loadings)
     if not used:
         return step

@@ -63,6 +63,10 @@ class Spline:
                 inputs[d, j], numbers[:, d, j] = factor.input, factor.coefficients()
         return inputs, numbers
 
+    @property
+    def used_inputs(self) -> list[int]:
+        return sorted({factor.input for term in self.terms for factor in term})
+
     def part(self, numbers: Sequence[int]) -> "Spline":
         return Spline(tuple(self.terms[j] for j in numbers), self.coefficients[list(numbers)])
 

@@ -3,20 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from threading import RLock
-from typing import Any
 
 from joblib import effective_n_jobs
-from threadpoolctl import ThreadpoolController
 
 # Calls its argument with (first input, end input) until all inputs are covered.
 Share = Callable[[Callable[[int, int], None]], None]
 
 # With fewer cells than this each, threads lose more in waking than they gain.
 CELLS_PER_THREAD = 25_000
-
-_blas_lock = RLock()
 
 
 @contextmanager
@@ -37,15 +31,3 @@ def sharing(n_jobs: int | None, inputs: int, rows: int) -> Iterator[Share]:
                 other.result()
 
         yield share
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Threaded BLAS rounds differently for each thread count. The limit is global to the process, hence the lock."""
-    with _blas_lock, _controller().limit(limits=1, user_api="blas"):
-        yield
-
-
-@cache
-def _controller() -> Any:
-    return ThreadpoolController()
