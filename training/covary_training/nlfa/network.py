@@ -6,6 +6,9 @@ import numpy as np
 
 from covary.arrays import Floats
 
+CLIP_MARGINS = (0.05, 0.02, 0.005)  # shares of the training range
+MARGIN_EFFECT = 1.0  # standard deviations by which a margin may move an output
+
 
 @dataclass(frozen=True)
 class Network:
@@ -54,6 +57,21 @@ class Network:
             hidden=inverse @ self.hidden,
             bypass=inverse @ self.bypass,
         )
+
+    def loosened(self, z: Floats) -> "Network":
+        """With the widest margin around the range of the rows `z` in which the nodes stay tame.
+
+        Ordinary new rows step just outside the range, and clipping misplaces them. But a node that chased outliers
+        in a corner climbs steeply there.
+        """
+        probes = 1.1 * z
+        probes = probes[((probes < self.low) | (probes > self.high)).any(axis=1)]
+        tight, span = self.apply(probes), self.high - self.low
+        for margin in CLIP_MARGINS:
+            loose = replace(self, low=self.low - margin * span, high=self.high + margin * span)
+            if np.all(np.abs(loose.apply(probes) - tight) <= MARGIN_EFFECT):
+                return loose
+        return self
 
     def saliency(self, z: Floats, weights: Floats) -> Floats:
         """Each input's bottleneck weights, measured by what the factors do to the outputs over the rows `z`.

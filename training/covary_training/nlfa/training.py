@@ -11,7 +11,6 @@ from covary_training.nlfa.network import Network
 from covary_training.nlfa.objective import Block, Decay, Head, Inner, Problem, State, evaluate
 
 NULL_VARIANCE = 1e-15  # of the largest: directions below it hold only rounding
-CLIP_MARGIN = 0.05  # of the range; ordinary new rows step just outside it, and clipping would misplace them
 COARSE_ROWS = 4096
 MAX_SECOND_ORDER_WEIGHTS = 5000
 SECOND_ORDER_FLOPS = {True: 3e8, False: 4e9}  # per iteration, by whether the network is autoassociative
@@ -52,7 +51,7 @@ def train(
     # Solved once more over the tags themselves, so that the output layer is exact whatever the basis left out.
     final, order = _problem(scores, z.T, y, weights, plan)
     state = evaluate(final, outcome.state.inner, outcome.state.decay) if plan.reconstructs else outcome.state
-    network = _network(state, basis, z, order, y.shape[1], plan)
+    network = _network(state, basis, z, order, y.shape[1], plan).loosened(z)
     if plan.factors is not None:
         network = _rotated(network, z, weights)
     return Fit(network, plan, state.decay, solver, outcome.iterations, reason)
@@ -184,7 +183,6 @@ def _network(state: State, basis: Floats, z: Floats, order: list[int], targets: 
         encoder, weights = basis @ inner.encoder[:, :rank].T, hidden[:, :-1].T
         onward = inner.encoder[:, rank:].T if len(inner.front) else np.zeros((plan.front, factors))
     low, high = z.min(axis=0), z.max(axis=0)
-    low, high = low - CLIP_MARGIN * (high - low), high + CLIP_MARGIN * (high - low)
     bent = basis @ front[:, :-1].T, front[:, -1], onward
     return Network(encoder, low, high, weights, hidden[:, -1], output, bypass, layer[-1], *bent)
 
