@@ -1,39 +1,94 @@
-"""The estimator: a ridge base, corrected by nonlinear members."""
+"""The estimator: a ridge base, and nonlinear corrections that fade as a row leaves the training data."""
 
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.linear_model import RidgeCV
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.arrays import Floats
 from covary.manifest import Member
-from covary_training.mars import MARS
-
-
-def _fit(z: Floats, y: Floats) -> tuple[RidgeCV, MARS]:
-    ridge = RidgeCV(np.logspace(-3, 3, 7)).fit(z, y)
-    return ridge, MARS(2, max_terms=21, clamp=True).fit(z, y - ridge.predict(z))
+from covary_training.blas import single_blas_thread
+from covary_training.onnx_graph import Graph, register
+from covary_training.soft_sensor.folds import Fold, contiguous_folds
+from covary_training.soft_sensor.lesson import Lesson
+from covary_training.soft_sensor.members import recipes
+from covary_training.soft_sensor.pieces import Surface, combined
+from covary_training.soft_sensor.region import Region, trust
+from covary_training.soft_sensor.ridge import standardised
+from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
+from covary_training.soft_sensor.validation import Bounds, Verdict, fit_bag, in_chunks, in_threads, validate
 
 
 class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    def fit(self, X: Floats, y: Floats) -> Self:
-        self.mean_, self.scale_ = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
-        z = (X - self.mean_) / self.scale_
-        self.low_, self.high_ = z.min(axis=0) - 3, z.max(axis=0) + 3
-        base, bend = np.empty((2, len(y)))
-        for block in np.array_split(np.arange(len(y)), 5):
-            ridge, spline = _fit(np.delete(z, block, axis=0), np.delete(y, block))
-            base[block], bend[block] = ridge.predict(z[block]), spline.predict(z[block])
-        self.weight_ = float(np.clip(bend @ (y - base) / (bend @ bend + 1e-300), 0, 1))
-        self.held_out_ = base + self.weight_ * bend
-        self.members_ = (
-            Member(name="linear", error=np.sqrt(np.mean((y - base) ** 2)), weight=1 - self.weight_),
-            Member(name="mars", error=np.sqrt(np.mean((y - base - bend) ** 2)), weight=self.weight_),
+    """Validates each member on contiguous blocks of rows, which must be in time order. See docs/predictions.md.
+
+    Attributes
+    ----------
+    members_ : each member's own held-out error and its weight, "linear" first.
+    held_out_ : the blend's prediction of each training row, by members that had not seen that row's block.
+    """
+
+    def __init__(self, settings: ModelSettings | None = None) -> None:
+        self.settings = settings
+
+    def fit(self, X: ArrayLike, y: ArrayLike, folds: list[Fold] | None = None) -> Self:
+        settings = self.settings or ModelSettings()
+        x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=FEWEST_RESULTS)
+        z, self.mean_, self.scale_ = standardised(x)
+        target, mean, scale = standardised(np.asarray(y, np.float64))
+        self.target_mean_, self.target_scale_, self.bounds_ = float(mean), float(scale), Bounds.of(z, target)
+        folds = folds or contiguous_folds(np.arange(len(z)), settings.folds, settings.gap or 0)
+        with single_blas_thread():
+            verdict = validate(z, target, folds, settings)
+            self.base_, self.reach_ = verdict.base, verdict.reach
+            self.correction_, self.region_ = _correction(z, target, verdict, settings)
+        self.held_out_ = verdict.held_out * scale + mean
+        self.members_ = tuple(
+            Member(name=name, error=error * self.target_scale_, weight=verdict.weights[name])
+            for name, error in verdict.errors.items()
         )
-        self.ridge_, self.spline_ = _fit(z, y)
         return self
 
-    def predict(self, X: Floats) -> Floats:
-        z = np.clip((X - self.mean_) / self.scale_, self.low_, self.high_)
-        return np.asarray(self.ridge_.predict(z) + self.weight_ * self.spline_.predict(z))
+    def predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return in_chunks(self._predict, validate_data(self, X, dtype=np.float64, reset=False))
+
+    def _predict(self, x: Floats) -> Floats:
+        z = np.clip((x - self.mean_) / self.scale_, self.bounds_.low, self.bounds_.high)
+        correction = self.correction_(z)
+        if self.region_ and self.reach_:
+            correction *= trust(self.region_.novelty(z), self.reach_)
+        y = np.clip(self.base_(z) + correction, self.bounds_.least, self.bounds_.most)
+        return y * self.target_scale_ + self.target_mean_
+
+
+def _correction(z: Floats, y: Floats, verdict: Verdict, settings: ModelSettings) -> tuple[Surface, Region | None]:
+    """The members that have a weight, fitted to all rows, less the base that they replace."""
+    used = {name: recipe for name, recipe in recipes(settings).items() if verdict.weights[name]}
+    if not used:
+        return Surface(()), None
+    lesson = Lesson.of(z, y, np.arange(len(y)), verdict.base)
+    jobs = [(name, bag) for name in reversed(used) for bag in range(used[name].bags)]  # the slowest first
+    fits = in_threads(lambda job: fit_bag(used[job[0]], lesson, settings, job[1], used[job[0]].bags), jobs)
+    weights = [verdict.weights[name] / used[name].bags for name, _ in jobs]
+    correction = combined([*zip(weights, fits, strict=True), (-sum(weights), Surface((verdict.base,)))])
+    return correction, Region.of(lesson) if verdict.reach else None
+
+
+def add_blend(graph: Graph, blend: Blend, rows: str) -> str:
+    bounds = blend.bounds_
+    z = graph.clip(graph.node("Div", graph.node("Sub", rows, blend.mean_), blend.scale_), bounds.low, bounds.high)
+    y = blend.base_.add_to(graph, z)
+    if blend.correction_.pieces:
+        correction = blend.correction_.add_to(graph, z)
+        if blend.region_ and blend.reach_:
+            correction = graph.node("Mul", correction, blend.region_.add_trust(graph, z, blend.reach_))
+        y = graph.node("Add", y, correction)
+    return graph.node(
+        "Gemm", graph.clip(y, [bounds.least], [bounds.most]), [[blend.target_scale_]], [blend.target_mean_]
+    )
+
+
+register(Blend, add_blend, lambda _: 1)

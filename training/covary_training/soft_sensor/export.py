@@ -8,9 +8,8 @@ from skl2onnx.common.data_types import DoubleTensorType
 from sklearn.base import BaseEstimator
 
 from covary.manifest import Feature
-from covary_training.mars.export import add_prediction
 from covary_training.onnx_graph import Graph, register
-from covary_training.soft_sensor.blend import Blend
+from covary_training.soft_sensor.blend import Blend, add_blend
 from covary_training.soft_sensor.sensor import SoftSensor
 
 OPSET = 17
@@ -40,17 +39,10 @@ def predict_graph(sensors: Sequence[SoftSensor]) -> tuple[tuple[Feature, ...], b
 
 def _add_all(graph: Graph, model: SideBySide, rows: str) -> str:
     outputs = [
-        _add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1))
+        add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1))
         for blend, columns in zip(model.blends, model.columns, strict=True)
     ]
     return graph.node("Concat", *outputs, axis=1)
 
 
-def _add_blend(graph: Graph, blend: Blend, rows: str) -> str:
-    z = graph.clip(graph.node("Div", graph.node("Sub", rows, blend.mean_), blend.scale_), blend.low_, blend.high_)
-    base = graph.node("Gemm", z, blend.ridge_.coef_[:, None], [blend.ridge_.intercept_])
-    return graph.node("Add", base, graph.node("Mul", add_prediction(graph, blend.spline_, z), [blend.weight_]))
-
-
-register(Blend, _add_blend, lambda _: 1)
 register(SideBySide, _add_all, lambda model: len(model.blends))

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
+
+import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.lags import lagged
@@ -24,3 +27,11 @@ class Inputs:
         if name in self.levels:
             return [Feature(tag=name, level=level) for level in range(self.levels[name])]
         return [Feature(tag=name)]
+
+    def informative(self, rows: Ints) -> list[str]:
+        """The names of the columns that vary over `rows`, without copies of earlier ones."""
+        first: dict[bytes, str] = {}
+        for name, column in zip(self.names, self.values.T, strict=True):
+            if np.ptp(values := column[rows]):
+                first.setdefault(sha256(values).digest(), name)
+        return list(first.values())

@@ -1,18 +1,30 @@
-"""One whole fit: features, blend, and what the held-out errors say."""
+"""One whole fit: outliers, features, blend, and what the held-out errors say."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.manifest import Drift, Feature, Member
+from covary_training.blas import single_blas_thread
 from covary_training.mars import MARS
 from covary_training.soft_sensor.blend import Blend
+from covary_training.soft_sensor.dynamics import choose_features, history
+from covary_training.soft_sensor.folds import Fold, contiguous_folds, rms, thinned
+from covary_training.soft_sensor.influence import by_need, influence
 from covary_training.soft_sensor.inputs import Inputs
-from covary_training.soft_sensor.settings import ModelSettings
+from covary_training.soft_sensor.members import READABLE, spline_model
+from covary_training.soft_sensor.outliers import gross_outliers
+from covary_training.soft_sensor.ridge import linear_errors
+from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
+from covary_training.soft_sensor.uncertainty import fit_drift, half_width, independent_samples
 
-FEWEST_RESULTS = 10
+PROBED_ROWS = 400
+MOST_READABLE_TERMS = 31
+GAP_SHARE = 0.01  # of the table, unless the lags reach further
 
 
 @dataclass(frozen=True)
@@ -20,8 +32,9 @@ class SoftSensor:
     features: tuple[Feature, ...]
     estimator: Blend  # over `features`
     members: tuple[Member, ...]
-    rows: Ints  # the rows that were validated
+    rows: Ints  # the rows that were learned from
     held_out: Floats  # their predictions by models that had not seen them
+    outliers: Ints  # rows whose result was left out as a gross error
     error: float  # held-out RMSE
     linear_error: float
     half_width: float  # of the 90% interval
@@ -32,35 +45,112 @@ class SoftSensor:
     readable: MARS | None  # over `features`, for curves and loadings
 
 
+@dataclass(frozen=True)
+class Study:
+    """What is settled before any nonlinear model is fitted."""
+
+    features: list[Feature]
+    rows: Ints
+    outliers: Ints
+    folds: list[Fold]
+
+
 def fit_soft_sensor(
     inputs: Inputs, y: Floats, settings: ModelSettings, progress: Callable[[str], None] = lambda _: None
 ) -> SoftSensor:
-    rows = np.flatnonzero(np.isfinite(y))
-    if len(rows) < FEWEST_RESULTS or not np.ptp(y[rows]):
-        raise ValueError(f"The target needs at least {FEWEST_RESULTS} results that differ, and has {len(rows)}.")
-    features = tuple(feature for name in inputs.names for feature in inputs.present(name))
-    x = inputs.table(features, rows)
-    progress("blending")
-    blend = Blend().fit(x, y[rows])
-    errors = y[rows] - blend.held_out_
-    error = float(np.sqrt(np.mean(errors**2)))
-    slopes = dict(zip((feature.tag for feature in features), blend.ridge_.coef_.tolist(), strict=True))
-    return SoftSensor(
-        features,
-        blend,
-        blend.members_,
-        rows,
-        blend.held_out_,
-        error,
-        blend.members_[0].error,
-        float(np.quantile(np.abs(errors), 0.9)),
-        Drift(noise=error**2 / 2, fading=error**2 / 2, fading_rows=50.0, walk=0.0),
-        {name: abs(slope) for name, slope in slopes.items()},
-        {f.tag: slopes[f.tag] / float(scale) for f, scale in zip(features, blend.scale_, strict=True)},
-        float(len(rows)),
-        None,
-    )
+    """`y` is NaN on rows with no usable result."""
+    with single_blas_thread():
+        progress("looking for outliers, dead times and filters")
+        study = _study(inputs, y, settings)
+        rows, results = study.rows, y[study.rows]
+
+        def fitted(features: list[Feature]) -> Blend:
+            progress(f"validating on {len(study.folds)} blocks with {len(features)} features")
+            return Blend(settings).fit(inputs.table(features, rows), results, study.folds)
+
+        features, blend = study.features, fitted(study.features)
+        probed = rows[thinned(len(rows), PROBED_ROWS)]
+        if settings.fewest_inputs_within is not None:
+            order = by_need(blend, features, inputs.table(features, rows[thinned(len(rows), 5 * PROBED_ROWS)]))
+            features, blend = _fewest(features, blend, order, fitted, results, settings.fewest_inputs_within)
+        sensitivity, gains = influence(blend, features, inputs.table(features, probed), inputs)
+        few = rows[thinned(len(rows), settings.selection_rows)]
+        readable = _readable(blend, inputs.table(features, few), y[few], settings)
+        errors = results - blend.held_out_
+        return SoftSensor(
+            features=tuple(features),
+            estimator=blend,
+            members=blend.members_,
+            rows=rows,
+            held_out=blend.held_out_,
+            outliers=study.outliers,
+            error=rms(errors),
+            linear_error=blend.members_[0].error,
+            half_width=max(half_width(errors, len(study.outliers)), 1e-9 * blend.target_scale_),
+            drift=fit_drift(rows, errors),
+            sensitivity=sensitivity,
+            gains=gains,
+            independent_samples=independent_samples(results, errors),
+            readable=readable,
+        )
 
 
 def quick_error(inputs: Inputs, y: Floats, settings: ModelSettings) -> float:
-    return fit_soft_sensor(inputs, y, settings).linear_error
+    """The held-out RMSE of the linear base with its lags."""
+    with single_blas_thread():
+        study = _study(inputs, y, settings)
+        return rms(linear_errors(inputs.table(study.features, study.rows), y[study.rows], study.folds))
+
+
+def _study(inputs: Inputs, y: Floats, settings: ModelSettings) -> Study:
+    known = np.flatnonzero(np.isfinite(y))
+    _require_enough(y[known])
+
+    def clean(features: list[Feature]) -> Ints:
+        rows = known[~gross_outliers(inputs.table(features, known), y[known])]
+        return rows if len(rows) >= FEWEST_RESULTS else known
+
+    features = choose_features(inputs, known, y[known], settings.model_copy(update={"max_lag": 0}))
+    rows = clean(features)
+    static, features = features, choose_features(inputs, rows, y[rows], settings)
+    if features != static:  # the past may explain what the present could not
+        rows = clean(features)
+    gap = max(history(features), int(GAP_SHARE * len(y))) if settings.gap is None else settings.gap
+    return Study(features, rows, np.setdiff1d(known, rows), contiguous_folds(rows, settings.folds, gap))
+
+
+def _require_enough(results: Floats) -> None:
+    if len(results) < FEWEST_RESULTS:
+        raise ValueError(f"it has {len(results)} usable results, and {FEWEST_RESULTS} are the fewest. Add more data.")
+    if not np.ptp(results):
+        raise ValueError(f"it is constant: every result is {results[0]:g}. Use a period in which it varies.")
+
+
+def _fewest(
+    features: list[Feature],
+    whole: Blend,
+    order: list[str],
+    fitted: Callable[[list[Feature]], Blend],
+    results: Floats,
+    percent: float,
+) -> tuple[list[Feature], Blend]:
+    """The shortest start of `order` that does within `percent` of all tags, by bisection."""
+
+    @cache
+    def with_first(count: int) -> tuple[list[Feature], Blend]:
+        kept = [feature for feature in features if feature.tag in order[:count]]
+        return kept, whole if count == len(order) else fitted(kept)
+
+    allowed = (1 + percent / 100) * rms(results - whole.held_out_)
+    counts = range(1, len(order))
+    return with_first(1 + bisect_left(counts, True, key=lambda n: rms(results - with_first(n)[1].held_out_) <= allowed))
+
+
+def _readable(blend: Blend, x: Floats, y: Floats, settings: ModelSettings) -> MARS:
+    """The forced spline model, or a small one of the kind that validated better."""
+    if settings.kind.endswith("mars"):
+        return spline_model(settings.kind, settings).fit(x, y)
+    errors = {member.name: member.error for member in blend.members_ if member.name in READABLE}
+    kind = min(errors, key=errors.__getitem__, default="pcmars")
+    small = settings.model_copy(update={"max_terms": settings.max_terms or MOST_READABLE_TERMS})
+    return spline_model(kind, small).fit(x, y)

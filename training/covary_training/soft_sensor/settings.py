@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from covary.manifest import Record
 
 MAX_LAG = 1000
+FEWEST_RESULTS = 10
 
 Kind = Literal["auto", "linear", "mars", "pcmars", "plsmars", "plain", "bottleneck", "mixed"]
 Rows = Annotated[int, Field(ge=0, le=MAX_LAG)]
@@ -18,7 +19,7 @@ class ModelSettings(Record):
 
     kind: Kind = Field(default="auto", description='"auto" selects and blends; any other value forces that one model.')
     max_lag: Rows | None = Field(
-        default=None, description="Most rows to look back; 0 turns lags off. Unset: up to 64, fewer on short files."
+        default=None, description="Most rows to look back; 0 turns lags off. Unset: up to 96, fewer on short files."
     )
     lags: dict[str, Annotated[tuple[Rows | tuple[Rows, Window], ...], Field(min_length=1)]] = Field(
         default={}, description="Per tag, its lags in rows, in place of the search. [lag, n] is the mean of n rows."
@@ -35,7 +36,7 @@ class ModelSettings(Record):
     )
     bags: int | None = Field(default=None, ge=1, le=32, description="Fits averaged in each nonlinear member.")
     selection_rows: int = Field(
-        default=6000, ge=100, description="Most results used to choose lags and weights. Final fits use all."
+        default=4000, ge=100, description="Most results used to choose lags and weights. Final fits use all."
     )
     fewest_inputs_within: float | None = Field(
         default=None, ge=0, description="Use the fewest inputs whose error is within this many percent of the best."

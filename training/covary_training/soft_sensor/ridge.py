@@ -1,0 +1,133 @@
+"""The linear base: ridge regressions for every fold and penalty, from Gram matrices alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from covary.arrays import Floats
+from covary_training.soft_sensor.folds import EVERYTHING, Fold, rms
+from covary_training.soft_sensor.pieces import Line
+from covary_training.soft_sensor.weights import soft_weights
+
+PENALTIES = np.logspace(2, -9, 34)  # as shares of the mean eigenvalue
+# Errors that last from one result to the next let any slow tag pass for a cause. Weighting towards the changes
+# between results (generalised least squares) finds slopes that still hold after the plant has drifted.
+PERSISTENCES = (0.0, 0.8)
+REWEIGHTINGS = 2
+MOST_REWEIGHTED = 200  # features, in a quick measure
+CHUNK = 16384
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums over rows of the table [z, y]."""
+
+    count: int
+    total: Floats
+    products: Floats
+    changes: Floats  # products of the differences between consecutive rows
+
+    @classmethod
+    def of(cls, z: Floats, y: Floats) -> "Moments":
+        width = z.shape[1] + 1
+        products, changes = np.zeros((2, width, width))
+        for start in range(0, len(y), CHUNK):
+            table = np.column_stack([z[start : start + CHUNK], y[start : start + CHUNK]])
+            moves = np.diff(table, axis=0)
+            products += table.T @ table
+            changes += moves.T @ moves
+        return cls(len(y), np.append(z.sum(axis=0), y.sum()), products, changes)
+
+    def plus(self, part: "Moments") -> "Moments":
+        return Moments(
+            self.count + part.count, self.total + part.total, self.products + part.products, self.changes + part.changes
+        )
+
+    @property
+    def mean(self) -> Floats:
+        return self.total / self.count
+
+    def gram(self, persistence: float) -> Floats:
+        """Centred, and weighted for errors of which this share lasts from one result to the next."""
+        centred = self.products - np.outer(self.total, self.mean)
+        return (1 - persistence) ** 2 * centred + persistence * self.changes
+
+
+@dataclass(frozen=True)
+class Ridges:
+    """One regression, posed once for each fold and, last, for all rows."""
+
+    folds: Sequence[Fold]
+    learned: list[Moments]
+    held: list[Moments]
+
+    @classmethod
+    def of(cls, z: Floats, y: Floats, folds: Sequence[Fold]) -> "Ridges":
+        ends = (end for fold in folds for part in (fold.held, fold.barred) for end in (part.start, part.stop))
+        parts = {(a, b): Moments.of(z[a:b], y[a:b]) for a, b in pairwise(sorted(set(ends)))}
+
+        def total(span: slice, *, inside: bool) -> Moments:
+            return reduce(Moments.plus, (m for (a, _), m in parts.items() if (span.start <= a < span.stop) == inside))
+
+        learned = [total(fold.barred, inside=False) for fold in (*folds, EVERYTHING)]
+        return cls(folds, learned, [total(fold.held, inside=True) for fold in folds])
+
+    def lines(self, persistence: float, priors: Sequence[Floats] | None = None) -> list[Line]:
+        """At the penalty with the least held-out error. `priors` is how large each slope is expected to be."""
+        priors = priors or [np.ones(len(self.held[0].total) - 1)] * len(self.learned)
+        paths = [_path(m.gram(persistence), prior) for m, prior in zip(self.learned, priors, strict=True)]
+        squares = np.zeros(len(PENALTIES))
+        for path, learned, held in zip(paths, self.learned, self.held, strict=False):
+            weights = np.vstack([path, -np.ones(len(PENALTIES))])
+            squares += (weights * (held.gram(0.0) @ weights)).sum(axis=0)
+            squares += held.count * ((held.mean - learned.mean) @ weights) ** 2
+        best = [path[:, squares.argmin()] for path in paths]
+        return [Line(w, float(m.mean[-1] - m.mean[:-1] @ w)) for w, m in zip(best, self.learned, strict=True)]
+
+    def sparser(self, persistence: float, lines: list[Line]) -> list[Line]:
+        """Shrink small slopes harder than large ones, which suits a target that few of the features drive."""
+        for _ in range(REWEIGHTINGS):
+            sizes = [np.abs(line.slopes) ** 0.7 + 1e-9 for line in lines]
+            lines = self.lines(persistence, [size / rms(size) + 0.02 for size in sizes])
+        return lines
+
+    def errors(self, lines: list[Line], z: Floats, y: Floats) -> Floats:
+        return y - np.concatenate([line(z[fold.held]) for line, fold in zip(lines, self.folds, strict=False)])
+
+
+def _path(gram: Floats, prior: Floats) -> Floats:
+    """Slopes (f, penalties)."""
+    values, axes = np.linalg.eigh(gram[:-1, :-1] * np.outer(prior, prior))
+    values, pulls = np.maximum(values, 0.0)[:, None], (axes.T @ (gram[:-1, -1] * prior))[:, None]
+    return np.asarray(prior[:, None] * (axes @ (pulls / (values + PENALTIES * values.mean() + 1e-12))))
+
+
+def fit_base(z: Floats, y: Floats, folds: Sequence[Fold], *, sparse: bool = True) -> tuple[list[Line], Floats]:
+    """A blend of ridge regressions for each fold and, last, for all rows; and its held-out errors."""
+    ridges = Ridges.of(z, y, folds)
+    kinds = [ridges.lines(persistence) for persistence in PERSISTENCES]
+    if sparse:
+        kinds += [ridges.sparser(*each) for each in zip(PERSISTENCES, kinds, strict=True)]
+    errors = np.column_stack([ridges.errors(lines, z, y) for lines in kinds])
+    weights = soft_weights(errors)
+    mixed = [Line.joined(list(map(Line.times, lines, weights))) for lines in zip(*kinds, strict=True)]
+    return mixed, errors @ weights
+
+
+def standardised(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """With the means and scales. A constant column becomes exactly 0."""
+    varies = np.ptp(x, axis=0) > 0
+    mean = np.where(varies, x.mean(axis=0), x[0])
+    z = x - mean
+    scale = np.where(varies, np.sqrt(np.einsum("n...,n...->...", z, z) / len(z)), 1.0)
+    z /= scale
+    return z, mean, scale
+
+
+def linear_errors(x: Floats, y: Floats, folds: Sequence[Fold]) -> Floats:
+    """Held-out errors in the units of `y`: a quick measure of what a set of features is worth."""
+    target, _, scale = standardised(y)
+    return fit_base(standardised(x)[0], target, folds, sparse=x.shape[1] <= MOST_REWEIGHTED)[1] * scale

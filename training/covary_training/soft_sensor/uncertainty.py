@@ -1,0 +1,50 @@
+"""What the held-out errors say about errors to come."""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.signal import correlate
+
+from covary.arrays import Floats, Ints
+from covary.manifest import Drift
+
+COVERAGE = 0.9
+LEAST_NOISE = 0.01  # of the errors' mean square
+
+
+def fit_drift(rows: Ints, errors: Floats) -> Drift:
+    """White noise, a fading part and a random walk, fitted to half the mean squared change of the error over time."""
+    size = float(np.mean(errors**2)) + 1e-300
+    apart = np.unique(np.geomspace(1, max(len(errors) // 4, 2), 24).astype(int))
+    distances = np.array([np.median(rows[k:] - rows[:-k]) for k in apart])
+    variogram = np.array([np.mean((errors[k:] - errors[:-k]) ** 2) for k in apart]) / (2 * size) + LEAST_NOISE
+
+    def fitted(time: float) -> tuple[float, float, Floats]:
+        shapes = np.column_stack([np.ones(len(apart)), 1 - np.exp(-distances / time), distances / 2])
+        parts, misfit = nnls(shapes / np.sqrt(variogram)[:, None], np.sqrt(variogram))
+        return misfit, time, parts
+
+    times = np.geomspace(distances[0], distances[-1], 24)
+    _, time, (noise, fading, walk) = min(map(fitted, times), key=lambda fit: fit[0])
+    return Drift(noise=max(noise, LEAST_NOISE) * size, fading=fading * size, fading_rows=time, walk=walk * size)
+
+
+def _autocorrelation(values: Floats) -> Floats:
+    """From lag 1 until it first falls to nothing."""
+    centred = values - values.mean()
+    sums = correlate(centred, centred, method="fft")[len(values) - 1 :]
+    later: Floats = sums[1:] / (sums[0] + 1e-300)
+    return later[: np.append(later <= 0, True).argmax()]
+
+
+def independent_samples(y: Floats, errors: Floats) -> float:
+    """Bartlett's count: results repeat each other as far as both the target and its errors persist."""
+    of_target, of_errors = _autocorrelation(y), _autocorrelation(errors)
+    shared = min(len(of_target), len(of_errors))
+    return float(len(y) / (1 + 2 * of_target[:shared] @ of_errors[:shared]))
+
+
+def half_width(errors: Floats, left_out: int) -> float:
+    """Of the 90% interval. The `left_out` outliers count as misses."""
+    count = len(errors)
+    level = min(COVERAGE * (count + left_out + 1) / count, 0.97)
+    return float(np.quantile(np.abs(errors), level))

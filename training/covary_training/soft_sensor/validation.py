@@ -1,0 +1,139 @@
+"""Held-out errors of every member, and the mixture that they justify."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
+
+import numpy as np
+from joblib import cpu_count
+
+from covary.arrays import Floats
+from covary_training.blas import single_blas_thread
+from covary_training.soft_sensor.folds import Fold, rms, sure_gain, thinned
+from covary_training.soft_sensor.lesson import Lesson
+from covary_training.soft_sensor.members import READABLE, Recipe, recipes
+from covary_training.soft_sensor.pieces import Line, Surface, combined
+from covary_training.soft_sensor.region import Region, trust
+from covary_training.soft_sensor.ridge import CHUNK, fit_base
+from covary_training.soft_sensor.settings import ModelSettings
+from covary_training.soft_sensor.weights import soft_weights
+
+Job, Done = TypeVar("Job"), TypeVar("Done")
+
+MOST_THREADS = 8
+INPUT_MARGIN = 3.0  # standard deviations past its training range at which a feature is held
+OUTPUT_MARGIN = 0.75  # of the target's range
+REACHES = (1.5, 6.0, 24.0)
+LEAST_WEIGHT = 0.04
+CLEAR_GAIN = 0.01  # that a more complex model must show after half a standard error is taken off
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """In standardised units."""
+
+    low: Floats
+    high: Floats
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, z: Floats, y: Floats) -> "Bounds":
+        margin = OUTPUT_MARGIN * np.ptp(y)
+        return cls(z.min(axis=0) - INPUT_MARGIN, z.max(axis=0) + INPUT_MARGIN, y.min() - margin, y.max() + margin)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    base: Line  # fitted to all rows
+    errors: dict[str, float]  # of each member on its own, "linear" first
+    weights: dict[str, float]
+    reach: float | None  # None for a forced model, which is believed everywhere
+    held_out: Floats
+
+
+def in_threads(work: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
+    def run(job: Job) -> Done:
+        with single_blas_thread():
+            return work(job)
+
+    with ThreadPoolExecutor(min(cpu_count(), MOST_THREADS)) as pool:
+        return list(pool.map(run, jobs))
+
+
+def in_chunks(function: Callable[[Floats], Floats], z: Floats) -> Floats:
+    return np.concatenate([function(z[start : start + CHUNK]) for start in range(0, len(z), CHUNK)])
+
+
+def fit_bag(recipe: Recipe, lesson: Lesson, settings: ModelSettings, number: int, bags: int) -> Surface:
+    return recipe.fit(lesson.bag(number, bags), settings, settings.seed + number)
+
+
+def validate(z: Floats, y: Floats, folds: Sequence[Fold], settings: ModelSettings) -> Verdict:
+    lines, _ = fit_base(z, y, folds)
+    members = recipes(settings)
+
+    def prepare(k: int) -> tuple[Lesson, Bounds]:
+        rows = folds[k].learned(len(y))
+        rows = rows[thinned(len(rows), settings.selection_rows)]
+        return Lesson.of(z, y, rows, lines[k]), Bounds.of(z[rows], y[rows])
+
+    lessons = in_threads(prepare, range(len(folds)))
+
+    def held_out(job: tuple[str, int]) -> Floats:
+        name, k = job
+        lesson, bounds = lessons[k]
+        function: Callable[[Floats], Floats] = lesson.base
+        if name == "novelty":
+            function = Region.of(lesson).novelty
+        elif name in members:
+            bags = members[name].trial_bags
+            function = combined((1 / bags, fit_bag(members[name], lesson, settings, b, bags)) for b in range(bags))
+        out = in_chunks(lambda part: function(np.clip(part, bounds.low, bounds.high)), z[folds[k].held])
+        return out if name == "novelty" else np.clip(out, bounds.least, bounds.most)
+
+    names = ["linear", *members]
+    columns = in_threads(held_out, product([*names, "novelty"], range(len(folds))))
+    *predictions, novelty = np.concatenate(columns).reshape(len(names) + 1, len(y))
+    errors = y[:, None] - np.column_stack(predictions)
+    if settings.kind == "auto":
+        reach, errors, weights = _mixture(errors, novelty, names)
+    else:
+        reach, weights = None, np.eye(len(names))[-1]
+    own = dict(zip(names, map(rms, errors.T), strict=True))
+    return Verdict(lines[-1], own, dict(zip(names, weights.tolist(), strict=True)), reach, y - errors @ weights)
+
+
+def _mixture(errors: Floats, novelty: Floats, names: list[str]) -> tuple[float, Floats, Floats]:
+    """The reach, each member's errors at that reach, and the weights."""
+
+    def at(reach: float) -> tuple[float, Floats, Floats]:
+        faded = errors[:, :1] + trust(novelty, reach)[:, None] * (errors - errors[:, :1])
+        return reach, faded, _simplest(faded, names)
+
+    best = at(REACHES[0])
+    for wider in map(at, REACHES[1:]):
+        if _clearly_better(wider[1] @ wider[2], best[1] @ best[2]):
+            best = wider
+    return best
+
+
+def _simplest(errors: Floats, names: list[str]) -> Floats:
+    """The base alone, or with one spline, or the whole blend: the first that the blend does not clearly beat."""
+
+    def among(chosen: list[int]) -> Floats:
+        weights = np.zeros(len(names))
+        weights[chosen] = soft_weights(errors[:, chosen])
+        weights[weights < LEAST_WEIGHT] = 0.0  # not worth its time online
+        return weights / weights.sum()
+
+    blend = among(list(range(len(names))))
+    readable = min((among([0, names.index(name)]) for name in READABLE), key=lambda weights: rms(errors @ weights))
+    simpler = (weights for weights in (among([0]), readable) if not _clearly_better(errors @ blend, errors @ weights))
+    return next(simpler, blend)
+
+
+def _clearly_better(new: Floats, old: Floats) -> bool:
+    return sure_gain(old, new, caution=0.5) > CLEAR_GAIN
