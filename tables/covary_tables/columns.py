@@ -110,7 +110,7 @@ class _Survey:
             return _Role.TIME
         if not self.words or self.fractions or self.numbers >= self.words or len(self.labels) > MAX_MODES:
             return _Role.NUMBER
-        if named(words.REMARK_NAME, self.name):
+        if named(words.REMARK_NAME, self.name) or all(re.match(r"\d\d?:\d\d", mode) for mode in self.modes()):
             return _Role.LABELS
         modes = len(self.modes())
         return _Role.LABELS if modes > MAX_MODES or modes >= max(10, 0.8 * self.words) else _Role.MODE
@@ -145,7 +145,8 @@ class Columns:
         """Decide every column: `wanted` ones are never counters, `elapsed` is. Returns units written in the cells."""
         counter = find(elapsed, self.names) if elapsed else None
         kept = {find(name, self.names) for name in wanted}
-        units, leading = {}, True
+        units: dict[str, str] = {}
+        leading = True
         for i, survey in enumerate(self._surveys):
             role = _Role.COPY if i in self._copies else survey.role()
             counts = role is _Role.NUMBER and survey.name not in kept and self._counts(survey, leading)

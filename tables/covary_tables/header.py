@@ -87,7 +87,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions, spaced: bool = False)
         at = _names_row(rows, data, shape, spaced)
     start = next((i for i in data if at is None or i > at), options.header_row or len(rows))
     body = [rows[i] for i in data if i >= start] or rows[start:]
-    if not body:
+    if not any(map(any, body)):
         raise NoTableError("There are names but no rows of values below them.")
     names, units, used = [""] * shape.width, [""] * shape.width, set[int]()
     if at is not None:

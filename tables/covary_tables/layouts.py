@@ -58,7 +58,7 @@ def parts(source: Source, timings: Sequence[Timing], block: Block, options: Read
     rows = RowFilter(source, timings[0] if timings else None, ledger)
     block, stamps = rows.apply(block)
     rows.finish()
-    if long and stamps and (long.certain or _shares_times(stamps, block[long.tag])):
+    if long and stamps and (long.certain or _interleaved(stamps, block[long.tag])):
         for i, name in enumerate(source.header.names):
             used = i in (long.tag, long.unit, *long.values, *long.qualities, *timings[0].columns)
             ledger.add(not used and bool(name), "column", "dropped: not the tag, time, value or quality", name)
@@ -157,18 +157,21 @@ def _long(source: Source, timings: Sequence[Timing], options: ReadOptions) -> _L
     numeric = [i for i in rest if i not in texts and i not in tags]
     certain = asked or bool(tags and (values or (len(numeric) == 1 and tags[0] in texts)))
     tags = tags or [i for i in texts if i not in values]
-    if tags and (values or len(numeric) == 1) and (certain or len(numeric) == 1):
+    if tags and (values or len(numeric) == 1):
         return _Long(tags[0], values or numeric, qualities, unit, certain)
+    if tags and not asked and named(words.TAG_NAME, names[tags[0]]) and words.key(names[tags[0]]).startswith("tag"):
+        raise TableError(f"{names[tags[0]]!r} lists tags, but which column has their values? Give --value-column.")
     if asked:
         raise TableError("The columns of the long layout are not clear. Give --tag-column and --value-column.")
     return None
 
 
-def _shares_times(stamps: Stamps, tags: pa.Array) -> bool:
-    """Whether times repeat, but not within a label: then the labels are tags, and not the modes of one tag."""
+def _interleaved(stamps: Stamps, labels: pa.Array) -> bool:
+    """Whether labels take turns in time, as tags do. The modes of a process last."""
     times = stamps.since if stamps.which is None else stamps.since + stamps.which * np.int64(1 << 47)
-    distinct = pa.table({"time": times, "tag": tags}).group_by(["time", "tag"]).aggregate([]).num_rows
-    return bool(len(np.unique(times)) <= 0.75 * distinct and distinct > 0.9 * len(times))
+    codes = trimmed(labels).fill_null("").dictionary_encode().indices.to_numpy()[np.argsort(times, kind="stable")]
+    turns = np.diff(codes) != 0
+    return bool(len(codes) >= 2 * (codes.max() + 1) and turns.mean() > 0.6)
 
 
 def _long_parts(

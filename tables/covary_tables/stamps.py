@@ -93,10 +93,14 @@ def parse_stamps(column: pa.Array, form: str | None = None, mark: str = ".") -> 
     return _written(column)
 
 
-def with_clock(stamps: Stamps, column: pa.Array) -> Stamps:
-    """Dates plus a separate column of times of day."""
-    text = trimmed(column)
-    since, valid, zoned = _clocks(text.fill_null("?"))
+def with_clock(stamps: Stamps, column: pa.Array, unit: int | None, mark: str) -> Stamps:
+    """Dates plus a separate column of times of day, written out or as numbers that count `unit` nanoseconds."""
+    if unit:
+        seconds = split_cells(column, mark).values.to_numpy(zero_copy_only=False) * (unit / SECOND)
+        valid, zoned = (seconds >= 0) & (seconds <= 86400), stamps.zoned
+        since = np.where(valid, seconds, 0).round().astype(np.int64) * SECOND
+    else:
+        since, valid, zoned = _clocks(trimmed(column).fill_null("?"))
     return replace(stamps, since=stamps.since // DAY * DAY + since, valid=stamps.valid & valid, zoned=zoned)
 
 
@@ -106,7 +110,7 @@ def numeric_form(values: NDArray[np.float64], says_date: bool) -> str | None:
     for form, digits in (("%Y%m%d", 8), ("%Y%m%d%H%M", 12), ("%Y%m%d%H%M%S", 14)):
         if whole and low >= 1970 * 10 ** (digits - 4) and high < 2070 * 10 ** (digits - 4):
             return form if parse_stamps(pa.array(values), form).valid.all() else None
-    if low > 29_000 and high < 62_000 and (says_date or not whole):  # the years 1980 to 2070, as below
+    if low > (29_000 if says_date else 36_500) and high < 62_000 and (says_date or not whole):  # 1980 or 2000 to 2070
         return "excel"
     return next((form for form, tick in EPOCH_TICKS.items() if low * tick > 3e17 and high * tick < 3.2e18), None)
 

@@ -26,6 +26,7 @@ class Timing:
     column: int
     form: str | None = None
     clock: int | None = None  # a separate column with the time of day
+    clock_unit: int | None = None
 
     @property
     def columns(self) -> set[int]:
@@ -33,14 +34,15 @@ class Timing:
 
     def stamps(self, block: Block, mark: str) -> Stamps:
         stamps = parse_stamps(block[self.column], self.form, mark)
-        return stamps if self.clock is None else with_clock(stamps, block[self.clock])
+        return stamps if self.clock is None else with_clock(stamps, block[self.clock], self.clock_unit, mark)
 
 
 def time_columns(source: Source, options: ReadOptions) -> list[Timing]:
     """Every column that could give the rows their time, the likeliest first."""
     names, sample = source.header.names, source.sample
     chosen = find(options.time, names) if options.time else None
-    clocks = [i for i, column in enumerate(sample) if _is_clock(column, names[i])]
+    clocks: dict[int, int | None] = {i: None for i, column in enumerate(sample) if _is_clock(column, names[i])}
+    counted = {i: unit for i, column in enumerate(sample) if (unit := _clock_unit(column, names[i], source.mark.sign))}
     found: list[tuple[tuple[int, ...], Timing]] = []
     for i, column in enumerate(sample):
         cells = [cell for cell in column if cell]
@@ -49,7 +51,7 @@ def time_columns(source: Source, options: ReadOptions) -> list[Timing]:
         if not cells or i in clocks or not (titled or kind(cells[len(cells) // 2]) is Kind.STAMP or i == 0):
             continue
         timing = _timing(i, cells, source, options.time_format if titled or i == 0 else None, titled)
-        if timing is None and wanted:
+        if timing is None and wanted and not (found and i in counted):
             if not _rises(cells, source.mark.sign):
                 raise TableError(f"{chosen!r} holds no times, but {cells[0]!r}. Check --time, or give --time-format.")
             return []  # elapsed time: the rows are in order, and that is all it says
@@ -58,8 +60,9 @@ def time_columns(source: Source, options: ReadOptions) -> list[Timing]:
                 raise TableError(f"The time {cells[0]!r} in {names[i]!r} was not understood. Give --time-format.")
             continue
         stamps = parse_stamps(pa.array(cells), timing.form, source.mark.sign)
-        if clocks and not (stamps.since[stamps.valid] % dates.DAY).any():
-            timing = Timing(i, timing.form, min(clocks, key=lambda clock: (abs(clock - i), -clock)))
+        if (beside := clocks or counted) and not (stamps.since[stamps.valid] % dates.DAY).any():
+            clock = min(beside, key=lambda clock: (abs(clock - i), -clock))
+            timing = Timing(i, timing.form, clock, beside[clock])
         wanted = wanted or (timing.clock is not None and names[timing.clock] == chosen)
         distinct = len(set(zip(*(sample[j] for j in timing.columns), strict=True)))
         rows = sum(map(any, zip(*sample, strict=True)))
@@ -81,8 +84,9 @@ def _timing(i: int, cells: Row, source: Source, form: str | None, titled: bool) 
         steps = np.diff(values)
         ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.8 * len(steps)
         found = numeric_form(values, says_date="dat" in name or "stamp" in name) if len(values) else None
+        sure = found != "excel" or source.header.found
         # Without a heading only a steady rise tells a time from a large measurement.
-        if found and (ordered or len(name) > 3) and (name or (found != "excel" and len(steps) > 2 and steps.min() > 0)):
+        if found and (ordered or len(name) > 3) and (name or (sure and len(steps) > 1 and steps.min() > 0)):
             return Timing(i, found)
     if form and titled:
         raise TableError(f"The time {cells[0]!r} does not fit --time-format {form!r}.")
@@ -103,6 +107,17 @@ def _is_clock(column: Row, name: str) -> bool:
     return 2 * len(clocks) > len(cells) and not all(kind(cell) is Kind.STAMP for cell in clocks)
 
 
+def _clock_unit(column: Row, name: str, mark: str) -> int | None:
+    """What a numeric time of day counts: hours, or as in a spreadsheet, days."""
+    hours = named(words.HOUR_NAME, name)
+    if not hours and words.key(name) not in ("time", "zeit", "uhrzeit"):
+        return None
+    values = split_cells(pa.array(column, pa.string()), mark).values.drop_null().to_numpy()
+    if not len(values) or values.min() < 0 or values.max() > (24 if hours else 1):
+        return None
+    return dates.HOUR if hours else dates.DAY
+
+
 def _looks_dated(cells: Row) -> bool:
     return 2 * sum(kind(cell) is Kind.TEXT and len(re.findall(r"\d", cell)) >= 7 for cell in cells[:40]) > len(
         cells[:40]
@@ -121,9 +136,10 @@ class RowFilter:
         self._source, self._timing, self._ledger = source, timing, ledger
         self._kept = self._lost = 0
         self._example = ""
+        self._date: str | None = None  # the latest in the blocks so far
 
     def apply(self, block: Block) -> tuple[Block, Stamps | None]:
-        stamps = self._timing.stamps(block, self._source.mark.sign) if self._timing else None
+        stamps = self._stamps(self._timing, block) if self._timing else None
         keep = stamps.valid if stamps else ~(_empty(block) | self._remarks(block))
         self._kept += int(keep.sum())
         if keep.all():
@@ -140,8 +156,18 @@ class RowFilter:
             self._ledger.add(int(lost.sum()), "row", "dropped: no readable time")
         return [column.filter(keep) for column in block], stamps[keep] if stamps else None
 
+    def _stamps(self, timing: Timing, block: Block) -> Stamps:
+        if timing.clock is not None and block[timing.column].type == pa.string() and len(block[0]):
+            # Logs and merged cells give the date only on a day's first row.
+            days = pc.fill_null_forward(trimmed(block[timing.column])).fill_null(pa.scalar(self._date, pa.string()))
+            block, self._date = [*block[: timing.column], days, *block[timing.column + 1 :]], days[-1].as_py()
+        return timing.stamps(block, self._source.mark.sign)
+
     def finish(self) -> None:
-        if self._lost > max(2, 0.05 * self._kept):
+        if self._timing and self._timing.form:
+            name = self._source.header.names[self._timing.column] or TIME
+            self._ledger.add(1, "column", f"read as times, as by --time-format {self._timing.form}", name)
+        if self._lost > max(2, 0.05 * self._kept) or self._lost > self._kept:
             raise TableError(
                 f"{self._lost:,} of {self._lost + self._kept:,} rows have no readable time, such as {self._example!r}. "
                 "Fill them in, or give --time or --time-format."

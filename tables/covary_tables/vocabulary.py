@@ -36,24 +36,25 @@ UNIT = _any(rf"(?:\w+ ?%|% ?\w+|(?:1|{_MEASURE})(?: ?[/·*] ?{_MEASURE})+|{_MEAS
 TIME_NAME = _any(
     r"(ip|iptrend|ipinput|event|sample|local|utc|source|server|start|log|record|unix|excel)?"
     r"(date|datum|data|fecha|time|zeit|uhrzeit|heure|hora|ora|tijd|tid|czas|tempo|temps|ts|dt|t|epoch|stamp|stempel"
-    r"|punkt|horodatage|and|时间|日期|日時|время|дата)+(utc|local|gmt|s|ms|us|ns|sec|min|h|serial)?"
+    r"|punkt|string|horodatage|and|时间|日期|日時|время|дата)+(utc|local|gmt|s|ms|us|ns|sec|min|h|serial)?"
 )
+HOUR_NAME = _any(r"hour(ending|ofday)?|hr|stunde|heure|hora")
 LATER_TIME_NAME = _any(r".*(sampl|lab|analy|result|probe|end|export|modif|creat).*")
 COUNTER_NAME = _any(r"|unnamed\d*|(row|line|record|sample|obs|observation|scan|seq)?(|no|nr|num|number|id|index|idx)|n")
 TAG_NAME = _any(
-    r"(tag|point|item|signal|sensor|variable|parameter|channel|attribute|node|metric|pi(tag|point))(name|id|path)?"
+    r"(tag|point|item|signal|sensor|variable|parameter|channel|attribute|node|metric|var|field|(data)?source|pi(tag|point))(name|id|path)?"
     r"|(ip)?name|path|messstelle|etiqueta"
 )
 TYPED_VALUE_NAME = _any(r"(v|int|float|double|string|str|text|num|numeric|bool)?value(int|float|double|string|str)?")
 VALUE_NAME = _any(
-    rf"{TYPED_VALUE_NAME.pattern}|(ip|iptrend|ipinput|tag)value|val|reading|result|(mess)?wert|valeur|valor"
+    rf"{TYPED_VALUE_NAME.pattern}|(ip|iptrend|ipinput|tag|var)value|val|reading|result|(mess)?wert|valeur|valor"
 )
 QUALITY_NAME = _any(
     r"(ip|iptrend|ipinput|opc|data|value|tag|parameter|archive|collection|deltav)?(quality|qualität|qstatus|status|qlevel)"
-    r"(code|detail|flag)?|dataintegrity|(is)?(good|valid|bad|questionable)|qual"
+    r"(code|detail|flag)?|dataintegrity|validity|(is)?(good|valid|bad|questionable)|qual"
 )
 REMARK_NAME = _any(r"(remark|comment|note|annotation|description|message|bemerkung|kommentar)(s|en|e)?")
-UNIT_NAME = _any(r"(ip)?(eng|engineering)?units?(ofmeasure)?|uom|eu|egu|einheit(en)?|unités?|unidade?s?")
+UNIT_NAME = _any(r"(ip)?(eng|engineering)?units?(ofmeasure|abbreviation)?|uom|eu|egu|einheit(en)?|unités?|unidade?s?")
 
 
 def key(name: str) -> str:

@@ -85,7 +85,7 @@ def test_one_file_per_tag(tmp_path):
 @pytest.mark.parametrize(
     ("files", "hint"),
     [
-        ((PROCESS, wide("x", {minute: 99 for minute in range(0, 30, 5)})), "different values"),
+        ((PROCESS, wide("x", dict.fromkeys(range(0, 30, 5), 99))), "different values"),
         ((PROCESS, "x\n1\n"), "No time column"),
         (("a\n1\n", "b\n1\n"), "differ in a, b"),
         (("a\n1 kg/h\n", "a\n1 t/h\n"), "Convert"),

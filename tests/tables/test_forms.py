@@ -41,10 +41,15 @@ FORMS = {
     "same column twice": f"time,A,B,A\n{T1},1.5,1200,1.5\n{T2},-2.25,1300.5,-2.25\n",
     "units in cells": f"time,A,B\n{T1},1.5 %,1200 kg/h\n{T2},-2.25%,1300.5 kg/h\n",
     "money": f"time,A,B\n{T1},$1.5,1200kg\n{T2},-$2.25,1300.5kg\n",
+    "date once a day": "Date,Time,A,B\n14/03/2026,08:00,1.5,1200\n,08:05,-2.25,1300.5\n",
+    "serial date and time": "Date,Time,A,B\n46095,0.333333333,1.5,1200\n46095,0.336805556,-2.25,1300.5\n",
+    "wincc": "VarName;TimeString;VarValue;Validity;Time_ms\n"
+    f"A;{T1};1,5;1;46095333333\nB;{T1};1200;1;46095333333\nA;{T2};-2,25;1;46095336806\nB;{T2};1300,5;1;46095336806\n",
     "pairs": f"Time,A,Time,B\n{T1},1.5,{T1},1200\n{T2},-2.25,{T2},1300.5\n",
     "pairs named over the times": f"A,,B,\n{T1},1.5,{T1},1200\n{T2},-2.25,{T2},1300.5\n",
     "pairs under merged names": f"A,,B,\nTime,Value,Time,Value\n{T1},1.5,{T1},1200\n{T2},-2.25,{T2},1300.5\n",
-    "qualities under merged names": f",A,,B,\nTime,Value,Quality,Value,Quality\n{T1},1.5,Good,1200,Good\n{T2},-2.25,Good,1300.5,Good\n",
+    "qualities under merged names": ",A,,B,\nTime,Value,Quality,Value,Quality\n"
+    f"{T1},1.5,Good,1200,Good\n{T2},-2.25,Good,1300.5,Good\n",
     "long without names": f"A,{T1},1.5\nB,{T1},1200\nA,{T2},-2.25\nB,{T2},1300.5\n",
     "long with odd names": f"wann,was,wieviel\n{T1},A,1.5\n{T1},B,1200\n{T2},A,-2.25\n{T2},B,1300.5\n",
     "wonderware": "DateTime,TagName,Value,vValue,Quality,QualityDetail,OPCQuality,wwResolution\n"
@@ -160,6 +165,7 @@ def test_a_column_may_have_its_own_decimal_mark(load):
     ("text", "hint"),
     [
         ("", "empty"),
+        (f"TagName,time,Min,Max\nFI1,{T1},1,2\nFI2,{T1},3,4\n", "--value-column"),
         ("time,A\n", "No rows"),
         ('A,B\n"1,234",2\n"2,345",3\n', "--decimal"),
         ("A;B\n1.234;2\n2.345;3\n", "--decimal"),

@@ -46,6 +46,10 @@ def test_midnight_may_lack_its_time_or_be_24(load):
     assert load("Date,Time,A\n14.03.2026,23:00,1\n14.03.2026,24:00,2\n").frame.index[1] == pd.Timestamp("2026-03-15")
 
 
+def test_date_and_hour(load):
+    assert clocks(load("Date,Hour,A\n2026-03-14,7,1\n2026-03-14,8,2\n")) == ["07:00", "08:00"]
+
+
 def test_day_and_month(load):
     days = ["01/03/2026", "01/04/2026", "01/05/2026"]
     for open_to_doubt in (days, [f"{day} 0{hour}:00" for day in days for hour in range(4)]):
