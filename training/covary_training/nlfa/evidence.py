@@ -54,14 +54,23 @@ def first_decay(problem: Problem, linear: State) -> Decay:
     return Decay(float(noises @ _shares(problem)), np.outer(noises / _weights(problem), [1.0, 1.0]))
 
 
-def update(problem: Problem, state: State, counts: Determined) -> Decay:
-    sizes = np.array(
+def sizes_of(problem: Problem, state: State) -> Floats:
+    """(heads, 2) sums of squares of the output weights, as in `Decay`."""
+    return np.array(
         [
             [np.sum(done.bypass[:, head.outputs] ** 2), np.sum(done.output[:, head.outputs] ** 2)]
             for block, done in zip(problem.blocks, state.passes, strict=True)
             for head in block.heads
         ]
     )
+
+
+def update(problem: Problem, state: State, counts: Determined, slopes: Floats) -> Decay:
+    """`slopes` (heads,) are the sizes of the linear model's bypass, over orthonormal factors."""
+    sizes, encoder = sizes_of(problem, state), state.inner.encoder
+    # A steeper bypass than the linear model's is there to cancel nodes, and runs away where they are clipped.
+    stretch = np.sum(encoder**2) / len(encoder) + 1e-100 if encoder.size else 1.0
+    sizes[:, 0] = np.minimum(sizes[:, 0], slopes / stretch)
     noises = _noise_variances(problem, state, counts)
     wanted = noises[:, None] * (counts.outer + 1e-9) / (sizes + 1e-100)
     # The nodes' input and output weights share one prior. Apart, one side shrinks while the other grows,

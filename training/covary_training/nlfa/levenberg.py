@@ -21,7 +21,7 @@ EVIDENCE_AFTER = 4
 class Budget:
     iterations: int
     tolerance: float
-    adapt: bool  # whether the decay follows the evidence
+    slopes: Floats | None  # for `evidence.update`; None keeps the decay as it is
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ def minimise(problem: Problem, state: State, budget: Budget) -> Outcome:
     damping, largest, counts = 1e-2 * state.loss, 0.0, None
     gains: list[float] = []
     for iteration in range(1, budget.iterations + 1):
-        adapt = budget.adapt and iteration >= EVIDENCE_AFTER and iteration % EVIDENCE_EVERY == 0
-        ridge = state.decay.inner + (0.0 if adapt else damping)
+        slopes = budget.slopes if iteration >= EVIDENCE_AFTER and iteration % EVIDENCE_EVERY == 0 else None
+        ridge = state.decay.inner + (damping if slopes is None else 0.0)
         bend = curvature(problem, state, rows, np.float32 if ridge > FLOAT32_ERROR * largest else np.float64)
         largest = bend.largest
-        if adapt:
+        if slopes is not None:
             counts = _determined(problem, state, bend)
-            state = evaluate(problem, state.inner, evidence.update(problem, state, counts))
+            state = evaluate(problem, state.inner, evidence.update(problem, state, counts, slopes))
         before = state.loss
         state, damping = _step(problem, state, bend, max(damping, 1e-15 * largest))
         gains.append(1.0 - state.loss / before if before else 0.0)

@@ -38,10 +38,10 @@ def minimise(problem: Problem, state: State, budget: Budget) -> Outcome:
     counts, done = None, 0
     while done < budget.iterations:
         layers = _curvature(problem, state)
-        if budget.adapt and done:
+        if budget.slopes is not None and done:
             inner = sum(float(np.sum(layer.values / (layer.values + state.decay.inner))) for layer in layers)
             counts = evidence.determined(problem, state, inner)
-            state = evaluate(problem, state.inner, evidence.update(problem, state, counts))
+            state = evaluate(problem, state.inner, evidence.update(problem, state, counts, budget.slopes))
         iterations, before = min(ITERATIONS_PER_ROUND, budget.iterations - done), state.loss
         state = _round(problem, state, layers, STEPS_PER_ITERATION * iterations) if before else state
         done += iterations

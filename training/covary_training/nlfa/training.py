@@ -115,7 +115,8 @@ def _search(
     else:
         inner = start.first_guess(problem, flat.inner.encoder, plan.nodes, plan.front, decay, rng)
     solver = _solver(problem, inner, plan)
-    outcome = _descend(problem, inner, decay, plan, solver)
+    slopes = evidence.sizes_of(problem, flat)[:, 0] if plan.alpha is None else None
+    outcome = _descend(problem, inner, decay, Budget(plan.iterations, plan.tolerance, slopes), solver)
     counts = outcome.counts
     if plan.bypass and counts and not evidence.nodes_pay(problem, outcome.state, counts, flat, flat_weights):
         return replace(outcome, state=flat), solver, "the linear model explains the data as well"
@@ -135,14 +136,14 @@ def _solver(problem: Problem, inner: Inner, plan: Plan) -> str:
     return "lbfgs" if plan.front or (rows + size) * size**2 > SECOND_ORDER_FLOPS[problem.autoassociative] else "lm"
 
 
-def _descend(problem: Problem, inner: Inner, decay: Decay, plan: Plan, solver: str) -> Outcome:
+def _descend(problem: Problem, inner: Inner, decay: Decay, budget: Budget, solver: str) -> Outcome:
     """Long tables spend most iterations on a sample of their rows, and the last eighth on all."""
     minimise = levenberg.minimise if solver == "lm" else quasi_newton.minimise
-    budget, spent = Budget(plan.iterations, plan.tolerance, adapt=plan.alpha is None), 0
+    iterations, spent = budget.iterations, 0
     coarse = max(COARSE_ROWS, levenberg.curvature_rows(len(inner.flat)) if solver == "lm" else 0)
-    if max(len(block.root) for block in problem.blocks) > 2 * coarse and plan.iterations >= 8:
-        sample, last = problem.sample(coarse), plan.iterations // 8
-        rough = minimise(sample, evaluate(sample, inner, decay), replace(budget, iterations=plan.iterations - last))
+    if max(len(block.root) for block in problem.blocks) > 2 * coarse and iterations >= 8:
+        sample, last = problem.sample(coarse), iterations // 8
+        rough = minimise(sample, evaluate(sample, inner, decay), replace(budget, iterations=iterations - last))
         inner, decay, spent = rough.state.inner, rough.state.decay, rough.iterations
         budget = replace(budget, iterations=last)
     outcome = minimise(problem, evaluate(problem, inner, decay), budget)
