@@ -34,8 +34,10 @@ def bin_inputs(x: Floats, max_knots: int, share: Share) -> Bins:
 
     def work(first: int, end: int) -> None:
         for i in range(first, end):
-            counts[i] = _choose_knots(np.sort(x[i]), knots[i])
-            _locate(x[i], knots[i, : counts[i]], ranges[i], codes[i], offsets[i])
+            order = np.argsort(x[i])
+            ordered = x[i][order]
+            counts[i] = _choose_knots(ordered.copy(), knots[i])
+            _locate(ordered, order, knots[i, : counts[i]], ranges[i], codes[i], offsets[i])
 
     share(work)
     counts[constant] = 1
@@ -57,17 +59,10 @@ def _choose_knots(ordered: Floats, knots: Floats) -> int:
 
 @kernel
 def _locate(
-    values: Floats, knots: Floats, unit: float, codes: NDArray[np.uint16], offsets: NDArray[np.float32]
+    ordered: Floats, order: Ints, knots: Floats, unit: float, codes: NDArray[np.uint16], offsets: NDArray[np.float32]
 ) -> None:
-    """Bisection, one level at a time for all rows: free of branches, and no row waits for its own last load."""
-    for row in range(len(values)):
-        codes[row] = 0
-    length = len(knots)
-    while length > 1:
-        half = length // 2
-        upper = knots[half:]
-        for row in range(len(values)):
-            codes[row] += half * (upper[codes[row]] <= values[row])
-        length -= half
-    for row in range(len(values)):
-        offsets[row] = (values[row] - knots[codes[row]]) / unit
+    k = 0
+    for i in range(len(order)):
+        while k + 1 < len(knots) and knots[k + 1] <= ordered[i]:
+            k += 1
+        codes[order[i]], offsets[order[i]] = k, (ordered[i] - knots[k]) / unit

@@ -60,7 +60,7 @@ class Explained:
         """Each row's slopes, (rows, tags, targets), in engineering units of the target per unit of the tag."""
         inputs = self._inputs(X)
         held = self._held(inputs)
-        slopes = self.fit_.spline.gradient(held) * (held == inputs)[:, :, None]
+        slopes: Floats = self.fit_.spline.gradient(held) * (held == inputs)[:, :, None]
         return slopes if self.projection_ is None else self.projection_.matrix @ slopes
 
     def gains(self, X: ArrayLike) -> pd.DataFrame:

@@ -8,9 +8,9 @@ import numpy as np
 
 from covary.arrays import Floats
 from covary_training.mars.binning import Bins
-from covary_training.mars.least_squares import Criterion, GrowingFit, Reduced
+from covary_training.mars.least_squares import Criterion, GrowingFit, Reduced, effective_rows
 from covary_training.mars.sample import Sample
-from covary_training.mars.search import CLOSED, FIT, Candidates, open_candidates, update_candidates
+from covary_training.mars.search import CLOSED, FIT, NORM, Candidates, open_candidates, update_candidates
 from covary_training.mars.spline import Factor, Shape, Term
 from covary_training.mars.threads import Share
 
@@ -22,6 +22,9 @@ INTERACTION_ENDSPAN = 2
 EXACT = 1e-20
 # Candidates closer than this share of the error are tied, and the earliest parent and input wins.
 TIE = 1e-10
+# A term whose leverage lies in fewer rows than this many endspans must owe its gain to at least SUPPORTERS rows.
+NARROW_ENDSPANS = 6
+SUPPORTERS = 4
 # Growth stops when GCV is this many times that of the mean alone.
 HOPELESS_GCV = 11
 
@@ -89,7 +92,10 @@ class _Pass:
         self.gains = np.zeros((capacity, len(sample.x), 2))
         self.unused = np.ones(len(sample.x), np.bool_)
         self.varying = max(int((bins.counts > 1).sum()), 1)
-        self._add((), np.sqrt(sample.weights))
+        self.endspan = growth.endspan or int(3 - math.log2(SPAN_RISK / self.varying))
+        constant = np.sqrt(sample.weights)
+        self.fit.add(constant)
+        self._enter((), constant)
         self.steps = [Step((0,), 0, self.fit.rss)]
 
     def run(self) -> Stop:
@@ -133,32 +139,76 @@ class _Pass:
         """Rows needed between knots, beyond the outer knots, and away from the commonest end value of a line."""
         rows = float(np.einsum("i,i", self.sample.weights, self.parents[number].column != 0))
         minspan = self.growth.minspan or int(-math.log2(-math.log1p(-SPAN_RISK) / (self.varying * rows)) / 2.5)
-        endspan = self.growth.endspan or int(3 - math.log2(SPAN_RISK / self.varying))
         if number == 0:
-            return max(minspan, 1), endspan, 0
-        return max(minspan, 1), INTERACTION_ENDSPAN * endspan, endspan
+            return max(minspan, 1), self.endspan, 0
+        return max(minspan, 1), INTERACTION_ENDSPAN * self.endspan, self.endspan
 
     def _extend(self) -> int:
-        """Add the best candidate's terms, and return its parent's number."""
-        rss, size = self.fit.rss, len(self.terms)
-        gains = self.gains[:size, :, 1]
-        lack_of_fit = np.maximum(rss - gains, 0) * (1 + self.growth.new_tag_penalty * self.unused)  # F91 section 5.3
-        lack_of_fit[gains <= TIE * rss] = np.inf
-        best = lack_of_fit.min()
-        if best == np.inf:
-            return 0
-        number, i = divmod(int((lack_of_fit <= best + TIE * rss).argmax()), gains.shape[1])
-        parent = self.parents[number]
+        """Add the best sound candidate's terms, and return its parent's number."""
+        while (best := self._best()) is not None:
+            if self._try(*best):
+                return best[0]
+        return 0
+
+    def _try(self, number: int, i: int) -> bool:
+        """Add a candidate, or withdraw it for resting on too few rows.
+
+        Spans count rows, which is not enough: nearly all of a hinge's weight can lie on two outliers in a corner.
+        """
+        parent, weights, size = self.parents[number], self.sample.weights, len(self.terms)
         straight = parent.knots[i] == parent.lines[i] or not self._knot_pays(*self.gains[number, i])
         knot = float(self.bins.knots[i, parent.lines[i] if straight else parent.knots[i]])
         rising = parent.column * ((self.sample.x[i] - knot) / self.bins.ranges[i])
         if straight:
-            self._add((*self.terms[number], Factor(i, knot, Shape.LINE)), rising)
+            columns = {Shape.LINE: rising}
         else:
-            self._add((*self.terms[number], Factor(i, knot, Shape.ABOVE)), np.maximum(rising, 0))
-            self._add((*self.terms[number], Factor(i, knot, Shape.BELOW)), np.maximum(-rising, 0))
+            columns = {Shape.ABOVE: np.maximum(rising, 0), Shape.BELOW: np.maximum(-rising, 0)}
+        if number and not straight:
+            for shape, column in columns.items():
+                if effective_rows(column, weights) < self.endspan:
+                    self._withdraw(number, i, shape)
+                    return False
+        added = {shape: column for shape, column in columns.items() if self.fit.add(column)}
+        if added and (number or not straight) and self._chases_outliers():
+            self.fit.truncate(size)
+            upper = 2 * parent.knots[i] > parent.lines[i] + self.bins.counts[i]
+            self._withdraw(number, i, Shape.LINE if straight else Shape.ABOVE if upper else Shape.BELOW)
+            return False
+        for shape, column in added.items():
+            self._enter((*self.terms[number], Factor(i, knot, shape)), column)
         self.unused[i] = False
-        return number
+        return True
+
+    def _chases_outliers(self) -> bool:
+        """Whether the newest column has its leverage in a few rows, and owes its gain to fewer still."""
+        column, weights = self.fit.columns[-1], self.sample.weights
+        if effective_rows(column, weights) >= NARROW_ENDSPANS * self.endspan:
+            return False
+        fits = self.fit.fits[len(self.fit.columns) - 1]
+        shares = column * (fits @ self.fit.columns[: len(fits)] + (fits @ fits) * column)  # of the gain, by row
+        supporters = shares.sum() ** 2 / (shares**2 / weights).sum()
+        # Any weak term has few supporters. It is the outliers' doing when the usual F statistic is much larger.
+        f_statistic = shares.sum() * self.criterion.rows / (self.fit.rss + shares.sum())
+        return bool(supporters < min(SUPPORTERS, self.endspan / 2, f_statistic / 2))
+
+    def _best(self) -> tuple[int, int] | None:
+        """The parent's number and the input."""
+        rss, gains = self.fit.rss, self.gains[: len(self.terms), :, 1]
+        lack_of_fit = np.maximum(rss - gains, 0) * (1 + self.growth.new_tag_penalty * self.unused)  # F91 section 5.3
+        lack_of_fit[gains <= TIE * rss] = np.inf
+        best = lack_of_fit.min()
+        return None if best == np.inf else divmod(int((lack_of_fit <= best + TIE * rss).argmax()), gains.shape[1])
+
+    def _withdraw(self, number: int, i: int, side: Shape) -> None:
+        """Withdraw the best knot and all beyond it on one side, or for a line the whole input."""
+        parent = self.parents[number]
+        if side is Shape.LINE:
+            parent.lines[i], parent.gains[i] = CLOSED, 0.0
+            return
+        knot = parent.knots[i]
+        beyond = slice(knot, None) if side is Shape.ABOVE else slice(parent.lines[i] + 1, knot + 1)
+        parent.tables[i, NORM, beyond] = np.inf
+        update_candidates(parent, self.bins, self.fit.columns, self.fit.fits, len(self.fit.columns), i, i + 1)
 
     def _knot_pays(self, line_gain: float, pair_gain: float) -> bool:
         """Whether GCV prefers the hinge pair to the plain line."""
@@ -170,10 +220,8 @@ class _Pass:
             return True
         return self.criterion.gcv(rss - pair_gain, size + 2) < self.criterion.gcv(rss - line_gain, size + 1)
 
-    def _add(self, term: Term, column: Floats) -> None:
+    def _enter(self, term: Term, column: Floats) -> None:
         number = len(self.terms)
-        if number == len(self.gains) or not self.fit.add(column):
-            return
         self.terms.append(term)
         if len(term) < self.growth.max_degree:
             inputs, n_bins = self.bins.knots.shape

@@ -75,9 +75,27 @@ class GrowingFit:
         self.terms, self.rss = self.terms + 1, rss
         return True
 
+    def truncate(self, terms: int) -> None:
+        """Take back the columns after the first `terms`."""
+        for at in range(self.targets + terms, self.targets + self.terms):
+            self._columns[: self.targets] += self.fits[at, :, None] * self._columns[at]
+            self.rss += float(np.square(self.fits[at]).sum())
+        self._factor[terms:], self.terms = 0.0, terms
+
     def reduced(self) -> Reduced:
         factor = self._factor[: self.terms, : self.terms].T.copy()
         return Reduced(factor, self.fits[self.targets : self.targets + self.terms].copy(), self.rss)
+
+
+@kernel
+def effective_rows(column: Floats, weights: Floats) -> float:
+    """How many equal rows would share the column's leverage as its rows do. It includes the root of the weights."""
+    squares = fourths = 0.0
+    for i in range(len(column)):
+        square = column[i] * column[i]
+        squares += square
+        fourths += square * square / weights[i]
+    return squares * squares / fourths
 
 
 @kernel

@@ -14,7 +14,7 @@ def prune(problem: Reduced, criterion: Criterion) -> tuple[list[int], Floats]:
     """The terms to keep, and the GCV at each size from one term up."""
     size = len(problem.factor)
     order, costs = np.zeros(size, np.int64), np.zeros(size)
-    _eliminate(np.linalg.inv(problem.factor), problem.fits.T.copy(), order, costs)
+    _eliminate(np.linalg.inv(problem.factor).astype(np.float64), problem.fits.T.copy(), order, costs)
     rss = problem.rss + np.cumsum(np.append(costs[1:], 0.0)[::-1])[::-1]
     path = np.array([criterion.gcv(error, i + 1) for i, error in enumerate(np.maximum(rss, ROUNDING * rss[0]))])
     return sorted(order[: path.argmin() + 1].tolist()), path

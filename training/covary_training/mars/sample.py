@@ -44,7 +44,7 @@ def canonical_sample(x: Floats, y: Floats, weights: Floats | None = None) -> Sam
 
     Whole-number weights count as repeats, as everywhere in scikit-learn. Others are scaled to average one.
     """
-    x, y = np.require(x, np.float64, "CW"), np.require(y, np.float64, "CW")
+    x, y = np.require(x, np.float64, ["C", "W"]), np.require(y, np.float64, ["C", "W"])
     keys = np.zeros(len(x), np.uint64)
     _mix(x.view(np.uint64), keys)
     _mix(y.view(np.uint64), keys)

@@ -241,9 +241,9 @@ def _best_knot(table: Floats, line: int, count: int, scratch: Floats, gains: Flo
             extra[k] += fit * fit
     for k in span:
         extra[k] /= table[NORM, k] - table[CROSS, k] * table[CROSS, k] * inverse
-    best, knot = 0.0, line
+    best, knot = 0.0, np.int64(line)
     for k in span:
         if extra[k] > best:
             best, knot = extra[k], np.int64(k)
     gains[0], gains[1] = line_gain, line_gain + best
-    return knot
+    return int(knot)

@@ -73,7 +73,7 @@ class Spline:
     def predict(self, x: Floats) -> Floats:
         """(rows, targets) for `x` (rows, inputs). A row's answer does not depend on the rows that come with it."""
         out = np.zeros((len(x), self.coefficients.shape[1]))
-        _predict(np.require(x, np.float64, "CW"), *self.layout, self.coefficients, out)
+        _predict(np.require(x, np.float64, ["C", "W"]), *self.layout, self.coefficients, out)
         return out
 
     def gradient(self, x: Floats) -> Floats:
