@@ -2,7 +2,7 @@
 
 import click
 
-from covary_cli import clean, replay, score, serve, train, unit
+from covary_cli import bridge, clean, demo, maintain, replay, report, score, serve, train, unit
 
 
 class _Covary(click.Group):
@@ -20,6 +20,6 @@ def main() -> None:
     """Soft sensors that know when to be trusted."""
 
 
-for module in (train, clean, score, serve, replay, unit):
+for module in (demo, train, clean, score, report, maintain, serve, replay, unit, bridge):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -40,4 +40,21 @@ def train(
     click.echo(summary(pipeline.train(files, targets, output=output, **options)))
 
 
-COMMANDS: list[click.Command] = [train]
+@click.command("train-many")
+@click.argument("config", type=FILE)
+@click.option("-o", "--output", required=True, type=FOLDER, help="The repository: it gets one folder per model.")
+@click.option("--jobs", type=click.IntRange(1), help="Models at a time; default: one per core.")
+@click.option("--dask", metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
+def train_many(config: Path, output: Path, jobs: int | None, dask: str | None) -> None:
+    """Train every model that CONFIG lists. A rerun skips those whose files and settings have not changed."""
+    from covary_training import many
+
+    failed = 0
+    for outcome in many.train_many(config, output, jobs=jobs or -1, dask=dask):
+        click.echo(f"{outcome.name}: {outcome.state}. {outcome.text}")
+        failed += outcome.state == "failed"
+    if failed:
+        raise click.ClickException(f"{failed} failed; the others are written")
+
+
+COMMANDS: list[click.Command] = [train, train_many]

@@ -45,7 +45,7 @@ def check_tags(
             before = tag.raw
             if value != before:
                 tag.raw, tag.run, tag.changed_at = value, 1.0, time
-            elif step:
+            elif step > 0:
                 tag.run += 1
             if value < rule.instrument_low or value > rule.instrument_high:
                 flag |= INSTRUMENT_RANGE
@@ -60,11 +60,11 @@ def check_tags(
             flag = OUT_OF_SERVICE
         z[j], jumps[j] = tag.z, 0.0
         if not flag & ABSENT:
-            z[j] = min(max((value - tag.operator_offset - rule.mean) / rule.scale, -FARTHEST), FARTHEST)
+            z[j] = min(max((value - tag.operator_offset - rule.mean) * rule.per_scale, -FARTHEST), FARTHEST)
             if follows:
                 # Against both the last value used and the last received: the way back from a spike is no jump.
-                move = min(abs(z[j] - tag.z), abs(value - before) / rule.scale)
-                jumps[j] = move / rule.step
+                move = min(abs(z[j] - tag.z), abs(value - before) * rule.per_scale)
+                jumps[j] = move * rule.per_step
                 jumping += jumps[j] > JUMP
                 spiking = j if move > rule.spike else spiking
         flags[j] = flag

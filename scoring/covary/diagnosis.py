@@ -10,16 +10,16 @@ from covary.checks import ABSENT, INCONSISTENT, JUMP
 from covary.decoder import Point, copy_point, evaluate, move, new_point
 from covary.isolation import MOST_CONVICTED, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
 from covary.jit import rowwise
-from covary.linalg import add_scaled, copy, dot
-from covary.memory import Entry, Watch
+from covary.linalg import add_scaled, copy
+from covary.memory import Watch
 from covary.monitor import Monitor
 from covary.statistics import (
     OFFSET_MEMORY,
     OFFSETS,
+    allowance,
     follow_baseline,
-    forget,
+    is_ordinary,
     offsets,
-    outside,
     update_running,
     violation,
 )
@@ -27,8 +27,10 @@ from covary.statistics import (
 UPSET_ROWS = 3  # a violation that no sensor explains for so long is the process's own
 UPSET_RETRY = 8  # rows between searches during an upset, unless a tag leaps
 CONFIRMED_ROWS = 20  # a conviction that has stood for so long outlasts an upset
-DOMINANT = 0.05
-LEAP_SHARE = 0.7  # of its offset limit: enough to convict a tag that leapt there
+CLEAR_CUT = 2.0  # a lesser multiple of a limit must be seen on two rows before any tag is blamed
+DOMINANT = 0.1  # a tag that leapt alone need only bring the violation down to this share
+LEAP_SHARE = 0.6  # of its offset limit: enough to convict a tag that leapt there
+GROSS = 10.0  # a violation of so many limits needs no running mean, and would only wind it up
 
 
 class Scratch(NamedTuple):
@@ -55,22 +57,15 @@ def new_scratch(monitor: Monitor) -> Scratch:
 
 
 @rowwise
-def _allowance(settings: Entry, point: Point, residuals: int, beyond: float) -> float:
-    """How much larger residuals may be here: a relation is known less well outside the data it came from."""
-    distance = dot(point.e[residuals:], point.e[residuals:]) / settings.distance
-    return float(1.0 + 2.0 * max(distance - 1.0, 0.0) + settings.bend * beyond**2 / settings.instant)
-
-
-@rowwise
-def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s: Scratch) -> int:
-    """Rebuild flagged and already convicted tags into `s.point`, and release the recovered. Returns how many stay."""
+def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s: Scratch) -> None:
+    """Rebuild flagged and already convicted tags into `s.point`, and release those that have recovered."""
     rel, rules, bench, settings = monitor.rel, monitor.rules, s.bench, monitor.settings[0]
-    convicted, holder, rivals = 0, 0, False
+    convicted, holder, rivals = 0, len(flags), False
     for j in range(len(flags)):
         rivals |= seen.tags[j].deficit < math.inf
         if seen.tags[j].convicted and not flags[j] & ABSENT:
             flags[j] |= INCONSISTENT
-    for _ in range(2):  # again if a tag was released
+    for attempt in range(2):  # again if a tag was released
         copy_point(s.raw, s.point)
         count = list_free(rules, flags, 0xFF, bench.free)
         if len(s.nodes):  # start a curved solve near the answer
@@ -85,7 +80,7 @@ def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s
             j = bench.free[i]
             if flags[j] & INCONSISTENT:
                 offset = s.raw.z[j] - s.point.z[j]
-                if _ == 0 and review(rules[j], seen.tags[j], offset, violated and count == 1):
+                if attempt == 0 and review(rules[j], seen.tags[j], offset, violated and count == 1):
                     seen.tags[j].convicted, seen.tags[j].offset, released = 0.0, 0.0, True
                     flags[j] &= 0xFF - INCONSISTENT
                 else:
@@ -94,115 +89,123 @@ def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s
             break
     if convicted == 1 and rivals:
         weigh_rivals(rel, rules, seen.tags, s.raw, holder, flags, s.point, bench)
-    return convicted
 
 
 @rowwise
 def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated: bool, s: Scratch) -> bool:
-    """Look for failed sensors, and convict them if they explain the row."""
-    settings, rules = monitor.settings[0], monitor.rules
+    """Look for failed sensors, and convict them if they explain the row.
+
+    A failed sensor leaves the rest of the plant where it was. So unless the suspects alone leapt, or the plant was
+    already outside its training region and at peace there, the repaired row must be an ordinary one.
+    """
+    settings, rules, unit = monitor.settings[0], monitor.rules, seen.unit[0]
     copy_point(s.point, s.spare)
+    leaps, farthest = 0, 0.0
     for j in range(len(flags)):
         s.spare_flags[j] = flags[j]
-    enough, in_upset = settings.instant + settings.distance, seen.unit[0].upset > 0
-    leaps, leaper = 0, 0
-    for j in range(len(flags)):
-        if s.jumps[j] > JUMP:
-            leaps, leaper = leaps + 1, j
-    if leaps == 1:  # one tag that leapt alone need only account for nearly all of the violation
-        limit = max(limit, DOMINANT * violation(s.point.e, seen.baseline))
-    elif in_upset:  # by now only an explanation that leaves the plant ordinary in every way will do
+        if s.jumps[j] > JUMP and not flags[j] & INCONSISTENT:
+            leaps, farthest = leaps + 1, max(farthest, s.jumps[j])
+    if leaps == 1:
+        limit = max(limit, DOMINANT * violation(s.point.e, seen))
+    elif unit.upset:
         limit = min(limit, settings.smoothed)
-    problem = (monitor.rel, rules, seen.tags, seen.baseline, s.raw, s.jumps, limit, enough)
-    most = 1 if in_upset else MOST_CONVICTED + 1
-    if not explain(*problem, most, s.spare_flags, s.spare, s.bench):
+    enough, most = settings.instant + settings.distance, 1 if unit.upset else MOST_CONVICTED + 1
+    if not explain(monitor.rel, rules, seen, s.raw, s.jumps, limit, enough, most, s.spare_flags, s.spare, s.bench):
         return False
-    if in_upset and not (leaps == 1 and s.spare_flags[leaper]) and outside(rules, s.spare.z, s.bench.gains)[1] > 0:
-        return False
+    added, leapt = 0, 0
     for j in range(len(flags)):
-        new = s.spare_flags[j] == INCONSISTENT and not flags[j]
-        if new and not violated and abs(s.raw.z[j] - s.spare.z[j]) < LEAP_SHARE * rules[j].offset_limit:
-            return False
+        if s.spare_flags[j] and not flags[j]:
+            if not violated and abs(s.raw.z[j] - s.spare.z[j]) < LEAP_SHARE * rules[j].offset_limit:
+                return False
+            added, leapt = added + 1, leapt + (s.jumps[j] > JUMP)
+    alone = 0 < leaps == leapt == added and not unit.leaping
+    if unit.upset:  # sensors leap about in an upset, so only a far leap from a quiet row tells
+        alone &= leaps == 1 and farthest > 2 * JUMP
+    if not (alone or unit.abroad >= CONFIRMED_ROWS or is_ordinary(settings, rules, seen, s.spare, s.bench.gains)):
+        return False
     copy_point(s.spare, s.point)
     for j in range(len(flags)):
-        tag, flags[j] = seen.tags[j], s.spare_flags[j]
-        if not flags[j] & ABSENT:
-            tag.convicted, tag.calm = max(tag.convicted, 1.0) if flags[j] & INCONSISTENT else 0.0, 0.0
-            tag.offset = s.raw.z[j] - s.point.z[j]
-    forget(settings, seen)
+        tag, new = seen.tags[j], s.spare_flags[j] and not flags[j]
+        flags[j] = s.spare_flags[j]
+        if new:
+            tag.convicted, tag.calm = CONFIRMED_ROWS if alone and leaps == 1 else 1.0, 0.0
+        elif not flags[j] & (ABSENT | INCONSISTENT):
+            tag.convicted = 0.0
+        tag.offset = s.raw.z[j] - s.point.z[j]
     return True
 
 
 @rowwise
-def _acquit(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> None:
-    """At the start of an upset, drop the convictions that were only its first sign."""
+def _strain(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> tuple[float, bool]:
+    """Update the trusted tags' running offsets. Returns the worst squared share of a limit, and if one leapt near it."""
+    keep, worst, leapt = OFFSET_MEMORY if monitor.settings[0].memory else 0.0, 0.0, False
     for j in range(len(flags)):
-        if seen.tags[j].convicted < CONFIRMED_ROWS:
-            seen.tags[j].convicted = 0.0
-            flags[j] &= 0xFF - INCONSISTENT
-    _repair_known(monitor, seen, flags, True, s)
+        if not flags[j]:
+            tag, bound = seen.tags[j], monitor.rules[j].offset_limit
+            tag.offset = keep * tag.offset + (1 - keep) * min(max(s.remaining[j], -3 * bound), 3 * bound)
+            worst = max(worst, abs(tag.offset) * monitor.rules[j].per_offset_limit)
+            leapt |= s.jumps[j] > JUMP and abs(s.remaining[j]) > LEAP_SHARE * bound
+    return worst**2, leapt
 
 
 @rowwise
-def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, every: int, excess: Floats, s: Scratch) -> float:
+def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, every: int, s: Scratch) -> float:
     """Judge `s.raw.z`, whose single-tag flags are or-ed in `every`. Returns the collinearity index.
 
     Leaves the repaired row in `s.point`, and adds the convicted tags to `flags`.
     """
     settings, unit, rel, rules = monitor.settings[0], seen.unit[0], monitor.rel, monitor.rules
-    residuals, keep = len(seen.baseline), OFFSET_MEMORY if settings.memory else 0.0
     evaluate(rel, s.raw)
-    add_scaled(-1.0, seen.baseline, s.raw.e[:residuals])
+    if settings.baseline_rows:
+        add_scaled(-1.0, seen.baseline, s.raw.e)
     if every & ABSENT:
         absent = s.bench.free[: list_free(rules, flags, ABSENT, s.bench.free)]
         rebuild(rel, s.raw, absent, settings.instant + settings.distance, s.bench.work, s.spare)
     offsets(rel, monitor.linear_t, monitor.inner_t, rules, s.raw, s.nodes, s.pulls)
-    allowance = _allowance(settings, s.raw, residuals, outside(rules, s.raw.z, excess)[1] if settings.bend else 0.0)
-    measured = violation(s.raw.e, seen.baseline)
-    limit = settings.instant * allowance
-
-    convicted = 0
-    for j in range(len(flags)):
-        convicted += seen.tags[j].convicted > 0
-    if convicted or every & ~ABSENT:
-        convicted = _repair_known(monitor, seen, flags, measured > limit, s)
+    measured, room = violation(s.raw.e, seen), allowance(settings, rules, seen, s.raw, s.bench.gains)
+    repairing = unit.convictions or every & ~ABSENT
+    if repairing:
+        _repair_known(monitor, seen, flags, measured > settings.instant * room, s)
         offsets(rel, monitor.linear_t, monitor.inner_t, rules, s.point, s.nodes, s.remaining)
-        allowance = _allowance(settings, s.point, residuals, outside(rules, s.point.z, excess)[1])
-        limit = settings.instant * allowance
+        room = allowance(settings, rules, seen, s.point, s.bench.gains)
     else:
         copy_point(s.raw, s.point)
         copy(s.pulls, s.remaining)
 
-    strayed, leapt = 0.0, False
-    for j in range(len(flags)):
-        if not flags[j]:
-            tag, bound = seen.tags[j], rules[j].offset_limit
-            tag.offset = keep * tag.offset + (1 - keep) * min(max(s.remaining[j], -3 * bound), 3 * bound)
-            strayed = max(strayed, abs(tag.offset) / bound)
-            leapt |= s.jumps[j] > JUMP and abs(s.remaining[j]) > LEAP_SHARE * bound
-    strayed = strayed**2 / allowance
-    left = violation(s.point.e, seen.baseline)
-    violated = left > limit
-    due = leapt or ((violated or strayed > 1) and (not unit.upset or unit.unexplained % UPSET_RETRY == 0))
-    if due and _search(monitor, seen, flags, limit, violated, s):
-        convicted, strayed, unit.unexplained, unit.upset = 1, 0.0, 0.0, 0.0
-        allowance = _allowance(settings, s.point, residuals, outside(rules, s.point.z, excess)[1])
-    elif unit.upset or (violated and not (convicted and left <= DOMINANT * measured)):
-        unit.unexplained += 1
-    else:
-        unit.unexplained = 0.0
+    strain, leapt = _strain(monitor, seen, flags, s)
+    left = violation(s.point.e, seen) / (settings.instant * room)
+    pressure = max(left, strain / room)
+    due = pressure > (1.0 if unit.doubtful else CLEAR_CUT) and (not unit.upset or unit.unexplained % UPSET_RETRY == 0)
+    unit.doubtful = pressure > 1
+    if (due or leapt) and _search(monitor, seen, flags, settings.instant * room, left > 1, s):
+        room = allowance(settings, rules, seen, s.point, s.bench.gains)
+        repairing, strain, pressure, left = True, 0.0, 0.0, 0.0
+    unconfirmed, unit.convictions = False, 0.0
+    for j in range(len(flags) if repairing else 0):
+        unit.convictions += seen.tags[j].convicted > 0
+        unconfirmed |= 0 < seen.tags[j].convicted < CONFIRMED_ROWS
+        if flags[j] and not flags[j] & ABSENT and not rules[j].held:
+            strain = max(strain, ((s.raw.z[j] - s.point.z[j]) / rules[j].offset_limit) ** 2)
+    spreading = (
+        unconfirmed and unit.abroad < CONFIRMED_ROWS and not is_ordinary(settings, rules, seen, s.point, s.bench.gains)
+    )
+    unit.unexplained = unit.unexplained + 1 if unit.upset or left > 1 or spreading else 0
     if unit.unexplained >= UPSET_ROWS and not unit.upset:
         unit.upset = 1.0
-        if convicted:
-            _acquit(monitor, seen, flags, s)
+        if unconfirmed:  # they were only the upset's first sign
+            for j in range(len(flags)):
+                seen.tags[j].convicted *= seen.tags[j].convicted >= CONFIRMED_ROWS
+                flags[j] &= 0xFF - INCONSISTENT
+            _repair_known(monitor, seen, flags, unit.upset > 0, s)
 
-    index = update_running(settings, monitor.dynamics, seen, s.point.e, allowance, s.stats)
-    if index < 1 - settings.deadband and strayed < 1:
-        unit.upset, unit.unexplained = 0.0, 0.0
-    if settings.baseline_rows and index <= 1:
+    instant = measured / (settings.instant * room)
+    e = s.point.e if instant > GROSS or every & ~ABSENT else s.raw.e
+    index = update_running(settings, monitor.dynamics, seen, e, room, s.stats)
+    if unit.upset and pressure < 1 - settings.deadband and (index < 1 or unit.convictions):
+        unit.upset = not is_ordinary(settings, rules, seen, s.point, s.bench.gains)
+    unit.leaping = 0.0
+    for j in range(len(flags)):
+        unit.leaping += s.jumps[j] > JUMP and not flags[j] & INCONSISTENT
+    if settings.baseline_rows and left <= 1 and not unit.upset:
         follow_baseline(settings, seen, s.point.e)
-    if convicted or every & ~ABSENT:
-        for j in range(len(flags)):
-            if flags[j] and not flags[j] & ABSENT and not rules[j].held:
-                strayed = max(strayed, ((s.raw.z[j] - s.point.z[j]) / rules[j].offset_limit) ** 2)
-    return float(max(index, strayed, measured / (settings.instant * allowance)))
+    return float(max(index, instant, strain / room))

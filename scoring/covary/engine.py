@@ -33,8 +33,8 @@ class Engine:
         self.goals = lab.compile_goals(manifest)
         self._predict, self._monitor = predict, compile_monitor(manifest, learned)
         self._lags = plan(manifest.features, [*self.schema.tags, *(tag.name for tag in manifest.calculated)])
-        sizes = (len(manifest.tags), learned.weights.shape[1], len(self._lags.sources), depth(manifest))
-        self.shape = memory.Shape(*sizes, len(manifest.targets))
+        sizes = (len(manifest.tags), learned.weights.shape[1], learned.factors.shape[1])
+        self.shape = memory.Shape(*sizes, len(self._lags.sources), depth(manifest), len(manifest.targets))
         self._running = Expression(manifest.running, self.schema.levels) if manifest.running else None
         self._formulas = [(Expression(tag.formula, self.schema.levels), tag.typical) for tag in manifest.calculated]
         self._threads = threading.local()
@@ -68,6 +68,7 @@ class Engine:
     ) -> tuple[Results, list[State]]:
         """Score several units at once; unit k owns rows bounds[k]:bounds[k + 1]."""
         edges = bounds.tolist()
+        bounds = np.array(edges, dtype=np.int64)
         if len(edges) != len(states) + 1 or edges[0] != 0 or edges[-1] != len(rows.values) or edges != sorted(edges):
             raise ValueError("bounds must rise from 0 to the number of rows, with one interval for each state")
         states = [self.adopt(state) for state in states]
@@ -102,7 +103,7 @@ class Engine:
         memories = self._fresh[None].copy()
         for start in range(0, len(rows.values), chunk):
             piece = Rows._make(None if field is None else field[start : start + chunk] for field in rows)
-            yield self._judge(memories, np.array([0, len(piece.values)]), piece, columns)
+            yield self._judge(memories, np.array([0, len(piece.values)], np.int64), piece, columns)
 
     def with_calculated(self, repaired: Floats) -> Floats:
         """The rows with a further column for each calculated tag."""
@@ -165,6 +166,7 @@ class Engine:
         values = np.zeros(memory.size(self.shape))
         seen, targets = memory.watch(values, self.shape), memory.feedback(values, self.shape).targets
         seen.unit["lag_head"] = -1
+        seen.alerts["count"] = self.manifest.alerting.on_delay - 1  # so that a row scored by itself can alert
         seen.tags["raw"], seen.tags["deficit"] = np.nan, np.inf
         seen.tags["z"] = [(tag.typical - tag.mean) / tag.scale for tag in self.manifest.tags]
         targets["spread"] = 1.0

@@ -1,23 +1,26 @@
 """pandas frames in and out of the engine."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from covary.arrays import Floats
-from covary.engine import Engine
 from covary.expressions import Expression
 from covary.manifest import LabRule
 from covary.names import folded, listing, match
 from covary.rows import Results, Rows
 from covary.schema import Schema
 
+if TYPE_CHECKING:
+    from covary.engine import Engine  # a client needs these conversions without numba
+
 
 class FrameScorer:
     """Scores one unit's frames in turn, with the same answers however the rows are cut into frames."""
 
-    def __init__(self, model: Engine, lab_delay: int | None = None) -> None:
+    def __init__(self, model: "Engine", lab_delay: int | None = None) -> None:
         if lab_delay is not None and not 0 <= lab_delay <= model.manifest.lab_window:
             window = model.manifest.lab_window
             raise ValueError(f"lab_delay is {lab_delay}; it must be from 0 to the model's lab window of {window} rows")

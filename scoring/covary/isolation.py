@@ -10,7 +10,7 @@ from covary.checks import INCONSISTENT, JUMP
 from covary.decoder import Point, Relation, Workspace, copy_point, derivative, move, new_point, new_workspace, solve
 from covary.jit import rowwise
 from covary.linalg import add_scaled, dot
-from covary.memory import Entry, Records
+from covary.memory import Entry, Records, Watch
 from covary.statistics import violation
 
 MOST_CONVICTED = 3
@@ -18,7 +18,7 @@ CANDIDATES = 4  # tags tried in full for each place in the set
 STEPS, TOLERANCE = 8, 0.02  # for one solve; costs are chi-squared, so a gain of 0.02 changes nothing
 TOGETHER = 0.2  # of the cost that the same offsets would have one at a time
 NEEDED = 9.0  # a tag must account for this much cost to stay in the set
-TIE, BEATEN = 3.0, 30.0  # a rival is named while its deficit is under the first, and forgotten past the second
+TIE, BEATEN = 2.0, 30.0  # a rival is named while its deficit is under the first, and forgotten past the second
 CALM_ROWS, CALM_SHARE = 3, 0.5  # a tag is released after so many rows within this share of its offset limit
 
 
@@ -72,7 +72,7 @@ def rebuild(rel: Relation, point: Point, free: Ints, enough: float, work: Worksp
 @rowwise
 def jump_credit(jump: float) -> float:
     """A tag that has just leapt is the likelier culprit: the cost that its leap would have as an ordinary move."""
-    return min(jump**2, 2 * BEATEN) if jump > 0.75 * JUMP else 0.0
+    return min(max(jump**2 - 2.0, 0.0), 2 * BEATEN)
 
 
 @rowwise
@@ -156,8 +156,7 @@ def _moved_together(rel: Relation, raw: Point, flags: Bytes, point: Point, row: 
 def explain(
     rel: Relation,
     rules: Records,
-    seen: Records,
-    baseline: Floats,
+    seen: Watch,
     raw: Point,
     jumps: Floats,
     limit: float,
@@ -171,14 +170,14 @@ def explain(
 
     On success the new set is in `flags` and `point`; on failure both are spoilt.
     """
-    room = len(baseline) - list_free(rules, flags, 0xFF, bench.free)  # relations left to check an explanation by
+    room = len(seen.shifted) - list_free(rules, flags, 0xFF, bench.free)  # relations left to check an explanation by
     for added in range(min(most, max(room - 1, min(room, 1)))):
         best = _try_adding(rel, rules, flags, jumps, point, list_free(rules, flags, 0xFF, bench.free), enough, bench)
         if best < 0:
             return False
         copy_point(bench.best, point)
         flags[best] = INCONSISTENT
-        if violation(point.e, baseline) <= limit:
+        if violation(point.e, seen) <= limit:
             convicted = _drop_needless(rel, rules, raw, flags, point, bench)
             if not 0 < convicted <= MOST_CONVICTED or _moved_together(
                 rel, raw, flags, point, bench.best.e, bench.trial.e
@@ -186,7 +185,7 @@ def explain(
                 return False
             for j in range(len(flags)):
                 alone = convicted == 1 and added == 0 and j != best
-                seen[j].deficit = bench.costs[j] - bench.costs[best] if alone else math.inf
+                seen.tags[j].deficit = bench.costs[j] - bench.costs[best] if alone else math.inf
             return True
     return False
 
@@ -218,7 +217,7 @@ def weigh_rivals(
             bench.free[count] = j
             lead = solve(rel, bench.trial, bench.free[: count + 1], STEPS, TOLERANCE, bench.work) - cost
             # Rows of a slow tag repeat each other's evidence, so each counts for less.
-            tag.deficit += lead * min(1.0, max(0.1, 0.5 * rules[j].step ** 2))
+            tag.deficit += lead * min(1.0, max(0.05, 0.25 * rules[j].step ** 2))
             if tag.deficit < seen[leader].deficit:
                 leader = j
                 copy_point(bench.trial, bench.best)

@@ -32,6 +32,19 @@ def rowwise(function: F) -> F:
     return _compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+def fixed_types(function: F) -> F:
+    """For a kernel whose arguments always have the same types: finding them again costs more than a row's work."""
+    dispatcher: Any = function
+    compiled: list[Callable[..., Any]] = []
+
+    def call(*arguments: object) -> Any:
+        if not compiled:
+            compiled.append(dispatcher.compile(tuple(map(numba.typeof, arguments))))
+        return compiled[0](*arguments)
+
+    return cast(F, call)
+
+
 def announce_compiling(say: Callable[[str], None]) -> None:
     """Explain the wait, once, if any kernel has to be compiled."""
 

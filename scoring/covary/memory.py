@@ -32,6 +32,11 @@ UNIT = floats(
     "baseline_rows",
     "unexplained",  # rows in a row with a violation that no sensor explains
     "upset",  # 1 from then until the violation ends
+    "doubtful",  # 1 if the row before was over a limit
+    "leaping",  # tags that leapt on the row before
+    "convictions",  # tags now convicted
+    "explained",  # 1 if a sensor has been blamed for the present alert
+    "abroad",  # rows for which the plant has been outside its training region with the relation intact
     "lag_head",  # newest slot of the lag history, or -1
     "tick",  # rows of plant time so far
     "recent_count",  # predictions kept for lab results, see covary.lab
@@ -76,6 +81,7 @@ _UNIT, _ALERT, _TAG, _TARGET = (len(dtype) for dtype in (UNIT, ALERT, TAG, TARGE
 class Shape(NamedTuple):
     tags: int
     residuals: int
+    factors: int
     lagged: int  # columns in the lag history
     depth: int  # its rows
     targets: int
@@ -89,7 +95,7 @@ class Watch(NamedTuple):
     tags: Records  # (m,)
     previous: Floats  # (residuals,) of the row before
     shifted: Floats  # (residuals,) their running mean
-    baseline: Floats  # (residuals,) their slow mean, where the relation wanders
+    baseline: Floats  # (residuals + factors,) the slow mean of both, where the relation wanders
 
 
 class Feedback(NamedTuple):
@@ -103,7 +109,7 @@ class Feedback(NamedTuple):
 
 @kernel
 def watch_size(shape: Shape) -> int:
-    return _UNIT + 2 * _ALERT + shape.tags * _TAG + 3 * shape.residuals
+    return _UNIT + 2 * _ALERT + shape.tags * _TAG + 3 * shape.residuals + shape.factors
 
 
 def size(shape: Shape) -> int:
@@ -122,7 +128,7 @@ def watch(memory: Floats, shape: Shape) -> Watch:
         memory[tags:at].view(TAG),
         memory[at : at + q],
         memory[at + q : at + 2 * q],
-        memory[at + 2 * q : at + 3 * q],
+        memory[at + 2 * q : at + 3 * q + shape.factors],
     )
 
 

@@ -13,6 +13,7 @@ from covary.memory import Records, floats
 RULE = floats(
     *("mean", "scale", "low", "high", "margin", "instrument_low", "instrument_high", "max_age", "frozen_rows"),
     *("spike", "step", "held", "related", "redundant", "offset_limit", "rebuild_error", "persistence", "norm"),
+    *("per_scale", "per_step", "per_offset_limit", "per_norm", "per_reach"),  # reciprocals: division is slow
 )
 SETTINGS = floats(
     *("instant", "smoothed", "shifted", "dynamic", "distance", "hole", "memory", "baseline_rows", "bend"),
@@ -127,4 +128,9 @@ def _rule(tag: Tag, norm: float) -> tuple[float, ...]:
         tag.rebuild_error,
         tag.persistence,
         max(norm, 1e-12),
+        1 / tag.scale,
+        tag.scale / (tag.step or np.inf),
+        1 / (tag.offset_limit or np.inf),
+        1 / max(norm, 1e-12),
+        1 / (0.5 * (tag.high - tag.low) + tag.margin),
     )

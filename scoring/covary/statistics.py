@@ -16,12 +16,37 @@ OFFSET_MEMORY = 0.6  # the running mean of a tag's offset forgets faster than th
 
 
 @rowwise
-def violation(e: Floats, baseline: Floats) -> float:
-    """Squared weighted residuals against the relation as trained. Points carry theirs against the baseline."""
+def _squares(e: Floats, baseline: Floats) -> float:
+    """Against the relation as trained. Points carry their residuals against the baseline, which repair follows."""
     total = 0.0
     for k in range(len(baseline)):
         total += (e[k] + baseline[k]) ** 2
     return total
+
+
+@rowwise
+def violation(e: Floats, seen: Watch) -> float:
+    """Squared weighted residuals."""
+    return _squares(e, seen.baseline[: len(seen.shifted)])
+
+
+@rowwise
+def distance(e: Floats, seen: Watch) -> float:
+    """Squared weighted factors."""
+    return _squares(e[len(seen.shifted) :], seen.baseline[len(seen.shifted) :])
+
+
+@rowwise
+def allowance(settings: Entry, rules: Records, seen: Watch, point: Point, spare: Floats) -> float:
+    """How much larger residuals may be here: a relation is known less well outside the data it came from."""
+    beyond = outside(rules, point.z, spare)[1] if settings.bend else 0.0
+    far = max(distance(point.e, seen) / settings.distance - 1.0, 0.0)
+    return float(1.0 + 2.0 * far + settings.bend * beyond**2 / settings.instant)
+
+
+@rowwise
+def is_ordinary(settings: Entry, rules: Records, seen: Watch, point: Point, spare: Floats) -> bool:
+    return bool(distance(point.e, seen) <= settings.distance and outside(rules, point.z, spare)[0] <= 1)
 
 
 @rowwise
@@ -39,16 +64,14 @@ def offsets(
             out[j] = out[j] if rel.low[j] <= point.z[j] <= rel.high[j] else 0.0
     add_product(point.e, linear_t, out)
     for j in range(len(out)):
-        out[j] /= rules[j].norm
+        out[j] *= rules[j].per_norm
 
 
 @rowwise
-def update_running(
-    settings: Entry, dynamics: Dynamics, seen: Watch, e: Floats, allowance: float, stats: Floats
-) -> float:
-    """Take a repaired row into the running means. Returns the worst statistic over its limit."""
-    unit, keep, count = seen.unit[0], settings.memory, len(seen.baseline)
-    instant, surprise, shifted, shrink = 0.0, 0.0, 0.0, 1.0 / math.sqrt(allowance)
+def update_running(settings: Entry, dynamics: Dynamics, seen: Watch, e: Floats, room: float, stats: Floats) -> float:
+    """Take a row into the running means. Returns the worst statistic over its limit."""
+    unit, keep, count = seen.unit[0], settings.memory, len(seen.shifted)
+    instant, surprise, shifted, shrink = 0.0, 0.0, 0.0, 1.0 / math.sqrt(room)
     for k in range(count):
         value = (e[k] + seen.baseline[k]) * shrink
         instant += value**2
@@ -71,26 +94,15 @@ def update_running(
 
 
 @rowwise
-def forget(settings: Entry, seen: Watch) -> None:
-    """Drop what a newly found fault put into the running means, so that they can show the next one."""
-    unit = seen.unit[0]
-    unit.smoothed, unit.dynamic, unit.judged = 0.5 * settings.smoothed, 0.5 * settings.dynamic, 0.0
-    for k in range(len(seen.shifted)):
-        seen.shifted[k] = 0.0
-    for j in range(len(seen.tags)):
-        seen.tags[j].offset *= seen.tags[j].convicted > 0
-
-
-@rowwise
 def follow_baseline(settings: Entry, seen: Watch, e: Floats) -> None:
     unit, baseline = seen.unit[0], seen.baseline
     unit.baseline_rows = min(unit.baseline_rows + 1, settings.baseline_rows)
     for k in range(len(baseline)):
         baseline[k] += e[k] / (unit.baseline_rows + 2)
-    size = dot(baseline, baseline) / (BASELINE_SHARE * settings.instant)
-    if size > 1:
-        for k in range(len(baseline)):
-            baseline[k] /= math.sqrt(size)
+    wandered = baseline[: len(seen.shifted)]
+    size = dot(wandered, wandered) / (BASELINE_SHARE * settings.instant)
+    for k in range(len(wandered) if size > 1 else 0):
+        wandered[k] /= math.sqrt(size)
 
 
 @rowwise
@@ -104,7 +116,7 @@ def outside(rules: Records, z: Floats, excess: Floats) -> tuple[float, float]:
         rule = rules[j]
         value, half = z[j] * rule.scale + rule.mean, 0.5 * (rule.high - rule.low)
         away = value - rule.low - half
-        worst = max(worst, abs(away) / (half + rule.margin))
+        worst = max(worst, abs(away) * rule.per_reach)
         excess[j] = 0.0
         if abs(away) - half > 1e-6 * rule.margin:  # not mere rounding
             excess[j] = math.copysign(abs(away) - half, away)

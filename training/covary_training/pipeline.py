@@ -83,7 +83,7 @@ def train(
     )
     manifest = manifest.model_copy(update={"tags": monitor.tags, "limits": monitor.limits})
     manifest = manifest.model_copy(update={"calculated": _calculated(manifest, settings, running)})
-    test_rows = running[np.linspace(0, len(running) - 1, SELF_TEST_ROWS).astype(np.int64)]
+    test_rows = running[-SELF_TEST_ROWS:].copy()
     del running
     graphs, inputs = {"monitor": monitor_graph(monitor.nlfa)}, None
     estimates, findings = list[Estimate](), list(history.findings)
@@ -105,10 +105,12 @@ def train(
     return Trained(model, folder, paths, history, monitor, inputs, tuple(estimates), tuple(findings), proposed)
 
 
-def publish(draft: bundle.Bundle, test_rows: Floats, folder: Path) -> Model:
-    """Add the self-test, write the bundle, and open it as any user would."""
+def publish(draft: bundle.Bundle, rows: Floats, folder: Path) -> Model:
+    """Add a self-test on the last of `rows`, write the bundle, and open it as any user would."""
     manifest = Manifest.model_validate_json(draft.manifest.model_dump_json())
-    tested = manifest.model_copy(update={"self_test": Model(replace(draft, manifest=manifest)).self_test(test_rows)})
+    tested = manifest.model_copy(
+        update={"self_test": Model(replace(draft, manifest=manifest)).self_test(rows[-SELF_TEST_ROWS:])}
+    )
     bundle.write(replace(draft, manifest=tested), folder)
     return load(folder)
 

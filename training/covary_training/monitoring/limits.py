@@ -11,6 +11,8 @@ from covary_training.monitoring.weighting import LEAST_NOISE
 
 SHARES = 4  # the false-alert rate is shared among statistics, which are far from independent
 DISTANCE_MARGIN = 1.5  # slow factors are the worst sampled of all, and the tag ranges back this check up
+WANDER_MARGIN = 2.0  # drifts are not independent draws: an overhaul shifts many sensors at once
+PLAIN_OFFSET, PLAIN_SPREADS = 1.2, 4.5  # an offset past both is a fault, however often the history showed one
 TESTED_BELOW, REDUNDANT_BELOW = 0.8, 0.6  # rebuild errors, in standard deviations
 OFFSET_DRIFTS = 8.0  # an offset under so many drift allowances is never a fault
 
@@ -43,6 +45,7 @@ def statistic_limits(trace: Floats, rate: float, residuals: int, factors: int, w
     share = rate / SHARES
     # What the weights promise, allowances included, even where held-out rows happened to be quieter.
     nominal = float(chi2.isf(share, max(residuals, 1)))
+    nominal *= WANDER_MARGIN if wanders else 1.0
     lasting = nominal if wanders else max(residuals, 1.0)
     return {
         "instant": max(tail(trace[:, INSTANT], share), nominal),
@@ -63,9 +66,10 @@ def tag_limits(trace: Floats, rate: float, drift: Floats, dynamic: bool) -> list
     worst = np.nan_to_num((means[:, tested] / spreads[tested]) ** 2).max(axis=1, initial=0.0)
     multiple = max(np.sqrt(tail(worst[worst > 0], share)), 1.1 * norm.isf(share / 2 / max(tested.sum(), 1)))
     own = np.quantile(np.nan_to_num(np.abs(means)), 1 - share / max(tested.sum(), 1), axis=0)
-    bounds = np.maximum(
-        own.clip(multiple * spreads, 3 * multiple * spreads), OFFSET_DRIFTS * np.maximum(drift, LEAST_NOISE)
+    own = np.minimum(
+        own.clip(multiple * spreads, 3 * multiple * spreads), np.maximum(PLAIN_OFFSET, PLAIN_SPREADS * spreads)
     )
+    bounds = np.maximum(own, OFFSET_DRIFTS * np.maximum(drift, LEAST_NOISE))
     return [
         TagLimits(
             float(size),

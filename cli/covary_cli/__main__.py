@@ -1,0 +1,3 @@
+from covary_cli.main import main
+
+main(prog_name="covary")

@@ -1,0 +1,35 @@
+"""`covary demo`."""
+
+from typing import Any
+
+import click
+
+from covary_cli.connecting import connection_options
+from covary_cli.train import show_progress
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Then keep the plant running, and print the live page's address.")
+@click.option("--feed", is_flag=True, help="Only stream the plant, to the `reactor` model of the server at --address.")
+@click.option(
+    "--rate", type=click.FloatRange(0.01, 1000), default=4.0, show_default=True, help="Rows a second per unit."
+)
+@click.option("--rows", type=click.IntRange(1), help="With --watch or --feed: stop after so many.")
+@connection_options
+def demo(watch: bool, feed: bool, rate: float, rows: int | None, connection: dict[str, Any]) -> None:
+    """Simulate a reactor, train on it, serve the model, and stream a failing sensor and an excursion through it."""
+    from covary_cli.demo import fleet, story
+    from covary_service import Client
+
+    if feed:
+        with Client(**connection) as client:
+            fleet.run(client, rate, rows)
+        return
+    with story.trained_and_served(show_progress) as (client, web):
+        story.tell(client, web)
+        if watch:
+            click.echo(f"\nThree simulated units are running. Watch them at {web}/ and stop with Ctrl-C.")
+            fleet.run(client, rate, rows)
+
+
+COMMANDS: list[click.Command] = [demo]

@@ -1,0 +1,92 @@
+"""Looking after a model in service: new limits from an approved period, and a candidate against the live bundle."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covary.frames import condition
+from covary.model import Model
+from covary.names import listing
+from covary.rows import ALERTS, Status
+from covary_training import monitoring
+from covary_training.backtest import Backtest, scored
+from covary_training.files import chunks
+from covary_training.pipeline import measured_rows, publish
+
+LEAST_ROWS, ROWS_PER_TAG = 50, 3
+
+
+def rebaseline(
+    model: Model,
+    path: Path,
+    output: Path,
+    reading: Mapping[str, Any] | None = None,
+    period: tuple[str | None, str | None] = (None, None),
+) -> Model:
+    """Write a bundle with the same graphs, whose limits take the file's rows within `period` as normal."""
+    manifest = model.manifest
+    frame = _within(pd.concat(chunks(manifest, path, reading or {})), *period)
+    if manifest.running:
+        frame = frame[condition(manifest.running, frame) != 0]
+    least = max(LEAST_ROWS, ROWS_PER_TAG * len(manifest.tags))
+    if len(frame) < least:
+        raise ValueError(f"new limits need at least {least} running rows; the approved period has {len(frame)}")
+    values = measured_rows(manifest, frame).values
+    settings = monitoring.MonitorSettings.model_validate(manifest.settings.get("monitor", {}))
+    tags, learned, limits = monitoring.rebaseline(manifest, model.learned, values, settings)
+    draft = replace(
+        model.bundle, manifest=manifest.model_copy(update={"tags": tags, "limits": limits}), learned=learned
+    )
+    return publish(draft, values, output)
+
+
+def _within(frame: pd.DataFrame, start: str | None, end: str | None) -> pd.DataFrame:
+    if start is None and end is None:
+        return frame
+    if not isinstance(frame.index, pd.DatetimeIndex):
+        raise ValueError("the file has no time column, so --from and --to cannot choose rows; cut the file instead")
+    try:
+        return frame.sort_index(kind="stable").loc[start:end]
+    except (TypeError, KeyError, ValueError) as error:
+        raise ValueError(
+            f"cannot read the period {start} to {end}; write times like 2026-03-14T08:00 ({error})"
+        ) from None
+
+
+def compare(live: Model, candidate: Model, path: Path, reading: Mapping[str, Any], lab_delay: int | None) -> str:
+    """Both bundles on the same file, side by side, and what callers would have to change."""
+    tests = Backtest(live), Backtest(candidate)
+    for backtest in tests:
+        for _ in scored(backtest, path, reading, lab_delay):
+            pass
+    table = pd.DataFrame({"live": dict(_figures(tests[0])), "candidate": dict(_figures(tests[1]))}).fillna("-")
+    return "\n".join([table.to_string(), *_changes(live, candidate)])
+
+
+def _figures(backtest: Backtest) -> Iterator[tuple[str, str]]:
+    rows = max(backtest.rows, 1)
+    yield "version", backtest.model.version
+    yield from ((f"{status.name.lower()} rows", f"{backtest.statuses[status] / rows:.1%}") for status in Status)
+    for kind, on, raised in zip(ALERTS, backtest.alerting, backtest.raised, strict=True):
+        yield f"{kind} alert", f"{on / rows:.1%} of rows, {raised:,} events"
+    yield "most suspect tag", backtest.model.schema.tags[np.argmax(backtest.suspect)] if backtest.suspect.any() else "-"
+    for a in backtest.accuracy():
+        yield f"{a.target} error", f"{a.error:.4g} over {a.results:,} results"
+        yield f"{a.target} mean offset", f"{a.bias:+.3g}"
+        yield f"{a.target} inside interval", f"{a.coverage:.0%}"
+
+
+def _changes(live: Model, candidate: Model) -> Iterator[str]:
+    old, new = ([tag.live_name or tag.name for tag in model.manifest.tags] for model in (live, candidate))
+    if added := [name for name in new if name not in old]:
+        yield f"The candidate needs tags that callers do not send yet: {listing(added)}."
+    if refused := [name for name in old if not candidate.schema.knows(name)]:
+        yield f"The candidate would refuse calls that name {listing(refused)}."
+    if lost := [name for name in live.schema.targets if name not in candidate.schema.targets]:
+        yield f"The candidate does not estimate {listing(lost)}."
+    if old != new and sorted(old) == sorted(new):
+        yield "The tags come in another order, which matters to callers that send one unnamed tensor."

@@ -1,0 +1,101 @@
+"""Many models from one configuration, trained through joblib on local cores or a Dask cluster."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from joblib import Parallel, delayed, parallel_config
+from pydantic import Field
+
+from covary import bundle
+from covary.manifest import Record
+from covary_training.config import Config, read_toml, validated
+from covary_training.findings import verdict
+from covary_training.pipeline import train
+
+RECEIPT = "trained-from.txt"  # written last: the checksum of the inputs, then the model's version and verdict
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+class Job(Config):
+    files: Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class Plan(Record):
+    defaults: dict[str, Any] = {}
+    models: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    state: Literal["trained", "skipped", "failed"]
+    text: str  # the verdict, or the cause of the failure
+
+
+def train_many(path: Path, output: Path, *, jobs: int = -1, dask: str | None = None) -> Iterator[Outcome]:
+    """Outcomes as they come. Dask workers must see the files and `output` under the same paths."""
+    plan, work = validated(Plan, read_toml(path), path), []
+    for name, table in plan.models.items():
+        if not NAME.fullmatch(name):
+            raise ValueError(f"model name {name!r} must be letters, digits, '.', '_' and '-', as it names a folder")
+        job = validated(Job, _merged(plan.defaults, table), f"[models.{name}] in {path}")
+        files = [(path.parent / file).resolve() for file in job.files]
+        config = Config(**{field: getattr(job, field) for field in Config.model_fields})
+        work.append(delayed(_train_one)(files, config, (output / name).resolve()))
+    with ExitStack() as stack:
+        if dask:
+            stack.enter_context(_dask_client(dask))
+            stack.enter_context(parallel_config(backend="dask"))
+        yield from Parallel(n_jobs=jobs, batch_size=1, return_as="generator_unordered")(work)
+
+
+def _merged(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        k: _merged(defaults[k], v) for k, v in own.items() if isinstance(v, dict) and isinstance(defaults.get(k), dict)
+    }
+    return defaults | own | nested
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--dask needs an extra: run pip install ".[dask]" in a checkout of covary') from None
+    return Client(address)
+
+
+def _train_one(files: list[Path], config: Config, folder: Path) -> Outcome:
+    try:
+        inputs = _checksum(files, config)
+        if earlier := _finished(folder, inputs):
+            return Outcome(folder.name, "skipped", earlier)
+        trained = train(files, config=config, output=folder)
+        text = verdict(trained.findings)
+        bundle.replace_file(folder / RECEIPT, f"{inputs} {trained.model.version} {text}\n".encode())
+    except Exception as error:  # whatever stops one model must not stop the others
+        return Outcome(folder.name, "failed", str(error) if isinstance(error, ValueError | OSError) else repr(error))
+    return Outcome(folder.name, "trained", text)
+
+
+def _checksum(files: list[Path], config: Config) -> str:
+    parts = [version("covary"), config.model_dump_json()]
+    for path in files:
+        with path.open("rb") as file:
+            parts.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return bundle.checksum("\n".join(parts).encode())
+
+
+def _finished(folder: Path, inputs: str) -> str | None:
+    """The earlier verdict, if the folder holds a whole bundle from these very inputs."""
+    try:
+        stored, text = bundle.read(folder), (folder / RECEIPT).read_text()
+    except (bundle.BundleError, FileNotFoundError):
+        return None
+    prefix = f"{inputs} {stored.version} "
+    return text.removeprefix(prefix).strip() if text.startswith(prefix) else None
