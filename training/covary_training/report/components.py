@@ -1,0 +1,76 @@
+"""The small spline model that training keeps for reading, and tables of loadings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+from covary.arrays import Floats
+from covary.manifest import Feature, Manifest
+from covary_training.mars import MARS
+from covary_training.report.canvas import padded
+from covary_training.report.charts import THIRD, curve_chart, surface_chart
+from covary_training.report.response import GRID, Probe, Surface, visited
+from covary_training.report.wording import span
+
+MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 3, 5, 10
+
+
+@dataclass(frozen=True)
+class Loadings:
+    columns: list[str]
+    lines: list[tuple[str, list[float]]]  # those that weigh most
+    total: int
+
+
+@dataclass(frozen=True)
+class Components:
+    terms: int
+    r2: float
+    curves: list[tuple[str, Markup]]
+    surfaces: list[Surface]
+    loadings: Loadings | None  # None if the spline reads the tags themselves
+
+
+def loadings(names: Sequence[str], columns: Sequence[str], weights: Floats) -> Loadings:
+    """The first columns, and the heaviest lines of each in turn, so that a minor column is explained too."""
+    weights = weights[:, :MOST_COLUMNS]
+    ranked = dict.fromkeys(np.argsort(-np.abs(weights), axis=0, kind="stable").ravel().tolist())
+    kept = sorted(list(ranked)[: MOST_LINES if len(names) > MOST_LINES + 3 else None], key=lambda j: -weights[j, 0])
+    return Loadings(list(columns[:MOST_COLUMNS]), [(names[j], weights[j].tolist()) for j in kept], len(names))
+
+
+def components(manifest: Manifest, probe: Probe, model: MARS) -> Components | None:
+    """The largest curves and surfaces of the spline's ANOVA decomposition; None if it is a constant."""
+    effects = model.effects(GRID)
+    if not effects:
+        return None
+    tags = [_label(manifest, feature) for feature in probe.estimate.sensor.features]
+    projection, shown = model.projection_, effects[:MOST_EFFECTS]
+    labels = dict(zip(model.input_names_, tags if projection is None else model.input_names_, strict=True))
+    seen = dict(zip(labels, (probe.table if projection is None else projection.apply(probe.table)).T, strict=True))
+    lines = [(e.inputs[0], e.grids[0], e.values[:, 0]) for e in shown if len(e.inputs) == 1]
+    limits = padded(np.zeros(1), *(y for _, _, y in lines), share=0.1)
+    curves = [(labels[name], curve_chart(x, y, limits, seen[name])) for name, x, y in lines]
+    surfaces = []
+    for effect in (e for e in shown if len(e.inputs) == 2):
+        (across, up), (x, y) = effect.inputs, effect.grids
+        z = np.where(visited(seen[across], seen[up], x, y), effect.values[:, :, 0].T, np.nan)
+        surfaces.append(Surface(labels[across], labels[up], *surface_chart(x, y, z, THIRD, 160)))
+    table = None
+    if projection is not None:
+        used = list(dict.fromkeys(name for effect in effects for name in effect.inputs))
+        table = loadings(tags, used, model.loadings()[used].to_numpy())
+    return Components(len(model.terms_), model.r2_, curves, surfaces, table)
+
+
+def _label(manifest: Manifest, feature: Feature) -> str:
+    parts = [feature.tag]
+    if feature.level is not None:
+        parts[0] += f" = {next(tag for tag in manifest.tags if tag.name == feature.tag).levels[feature.level]}"
+    if feature.window > 1:
+        parts.append(f"mean of {span(feature.window, manifest.period)}")
+    if feature.lag:
+        parts.append(f"{span(feature.lag, manifest.period)} ago")
+    return ", ".join(parts)

@@ -1,0 +1,30 @@
+"""Templates to a page. Every value is escaped unless it is a chart, and charts hold no names."""
+
+from functools import cache
+from importlib.metadata import version
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from covary.rows import ALERTS, Reason, Status
+from covary_training.report import wording
+from covary_training.report.canvas import RAMP
+
+
+def render(template: str, **context: object) -> bytes:
+    return _environment().get_template(template).render(context).encode(errors="replace")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("covary_training.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (wording.number, wording.signed, wording.percent, wording.counted, wording.span)
+    environment.filters |= {each.__name__: each for each in filters} | {"whole": "{:,.0f}".format}
+    environment.globals |= {"ALERTS": ALERTS, "RAMP": RAMP, "Reason": Reason, "Status": Status}
+    environment.globals |= {"release": version("covary"), "cause": wording.cause}
+    return environment

@@ -1,0 +1,108 @@
+"""The report of a file that was scored through a model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from covary.arrays import Bools
+from covary.engine import Engine
+from covary.frames import on_sampling_rows, to_rows
+from covary.rows import Reason, Results, Status
+from covary_training.backtest import Backtest, scored
+from covary_training.findings import Finding
+from covary_training.report.accuracy import Pairs
+from covary_training.report.alerts import AlertLog
+from covary_training.report.buckets import Envelope, Trace
+from covary_training.report.canvas import chart_style
+from covary_training.report.charts import estimate_chart, tag_chart
+from covary_training.report.judging import Outcome, period_findings, period_verdict
+from covary_training.report.page import render
+
+
+class Period(Backtest):
+    """A backtest that also keeps what the charts need."""
+
+    def __init__(self, model: Engine, lab_delay: int | None) -> None:
+        super().__init__(model)
+        self.log, self.lab_delay, self.utc = AlertLog(model), lab_delay, False
+        self.outcomes: list[Outcome] = []
+        self.findings: list[Finding] = []
+        self._measured, self._corrected, self._estimates = Envelope(), Envelope(), Envelope()
+        self._good = np.zeros(len(model.manifest.targets), np.int64)
+        self._trusted: list[Bools] = []
+
+    def add(self, frame: pd.DataFrame, results: Results) -> None:
+        if not len(frame):
+            return
+        kept = len(self._kept)
+        super().add(frame, results)
+        rows = to_rows(self.model.schema, frame)
+        self.log.add(rows.values, results, rows.times is not None)
+        self.utc = getattr(frame.index, "tz", None) is not None
+        rows.values[results.suspects & int(Reason.MISSING) > 0] = np.nan  # sentinel codes are no readings
+        self._measured.add(rows.values)
+        self._corrected.add(results.corrected)
+        self._estimates.add(results.estimates)
+        good = results.target_status == Status.GOOD
+        self._good += good.sum(axis=0)
+        self._trusted += [good] * (len(self._kept) - kept)
+
+    def close(self) -> None:
+        """After the last frame: pair the lab results, and judge the period."""
+        targets = self.model.manifest.targets
+        self.outcomes = [Outcome(target, good / self.rows) for target, good in zip(targets, self._good, strict=True)]
+        if self._kept:
+            times, samples, estimates = map(np.concatenate, zip(*self._kept, strict=True))
+            places = times if self.log.timed else np.arange(len(times), dtype=np.float64)
+            trusted = np.concatenate(self._trusted)
+            for t, lab in enumerate(on_sampling_rows(samples, times).T):
+                rows = np.flatnonzero(np.isfinite(lab + estimates[:, t, 0]))
+                if len(rows):
+                    value, _, low, high = estimates[rows, t].T
+                    pairs = Pairs(places[rows], lab[rows], value, low, high, self.log.timed)
+                    self.outcomes[t] = Outcome(
+                        targets[t], self._good[t] / self.rows, pairs, pairs.part(trusted[rows, t])
+                    )
+        self.findings = period_findings(self.log, self.outcomes, self.lab_delay)
+
+    @property
+    def verdict(self) -> str:
+        return period_verdict(self.findings)
+
+    def trend(self, t: int) -> Markup:
+        pairs, estimates = self.outcomes[t].pairs, self._estimates
+        lab = Envelope(np.column_stack([pairs.places, pairs.lab]) if pairs else np.full((1, 2), np.nan))
+        interval = Trace(estimates.trace(t, 2).low, estimates.trace(t, 3).high)
+        return estimate_chart(self.log.timeline, estimates.trace(t, 0), interval, lab.trace(0).low, lab.trace(1))
+
+    def tag_trend(self, position: int) -> Markup:
+        return tag_chart(self.log.timeline, self._measured.trace(position), self._corrected.trace(position))
+
+
+def score_period(model: Engine, file: Path, reading: Mapping[str, Any], lab_delay: int | None) -> Period:
+    period = Period(model, lab_delay)
+    for _ in scored(period, file, reading, lab_delay):
+        pass
+    if not period.rows:
+        raise ValueError(f"{file} has no rows to report on")
+    period.close()
+    return period
+
+
+def period_page(period: Period, name: str, file: Path) -> bytes:
+    with chart_style():
+        return render(
+            "period.html",
+            name=name,
+            files=[file.name],
+            model=period.model,
+            verdict=period.verdict,
+            findings=period.findings,
+            utc=period.utc,
+            period=period,
+            log=period.log,
+        )

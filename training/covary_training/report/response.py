@@ -1,0 +1,147 @@
+"""How the deployed blend answers to each tag: gains, lags, curves and a surface."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+from scipy.ndimage import binary_closing, binary_dilation
+
+from covary.arrays import Bools, Floats
+from covary.manifest import Feature, Manifest
+from covary_training.estimating import Estimate
+from covary_training.report.canvas import padded
+from covary_training.report.charts import curve_chart, surface_chart
+from covary_training.soft_sensor import Inputs
+from covary_training.soft_sensor.folds import thinned
+
+MOST_CURVES, SAMPLE_ROWS, STEPS, GRID, NEIGHBOURS = 6, 1000, 24, 28, 4
+TAIL = 0.01  # of the rows at each end are left off the axes, or a few wild ones would take up most of them
+LEAST_INFLUENCE = 0.03  # of the strongest tag's, to be worth a curve
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    engineering_unit: str
+    influence: float  # RMS move of the estimate per standard deviation of the tag
+    gain: float | None  # None for a categorical tag
+    expected: str | None  # the sign that the engineer gave
+    windows: tuple[tuple[int, int], ...]  # lag and length, in rows, of each mean that the model reads
+
+
+@dataclass(frozen=True)
+class Surface:
+    across: str
+    up: str
+    chart: Markup
+    edges: list[float]
+
+
+@dataclass(frozen=True)
+class Response:
+    drivers: list[Driver]  # the most influential first
+    reach: int  # rows of history
+    curves: list[tuple[Driver, Markup]]
+    surface: Surface | None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Rows that the model learned from, and its answers when tags are moved from there."""
+
+    estimate: Estimate
+    table: Floats  # (rows, features)
+
+    def columns(self, tag: str) -> list[int]:
+        return [k for k, feature in enumerate(self.estimate.sensor.features) if feature.tag == tag]
+
+    def level(self, tag: str) -> Floats:
+        return np.asarray(self.table[:, self.columns(tag)].mean(axis=1))
+
+    def answers(self, table: Floats, levels: dict[str, Floats]) -> Floats:
+        """In engineering units. A tag's lags all move alike, so this is a move in steady state."""
+        moved = table.copy()
+        for tag, level in levels.items():
+            columns = self.columns(tag)
+            moved[:, columns] += (level - table[:, columns].mean(axis=1))[:, None]
+        answers = np.asarray(self.estimate.sensor.estimator.predict(moved), np.float64)
+        return np.exp(answers) if self.estimate.target.log else answers
+
+    def curve(self, tag: str) -> tuple[Floats, Floats]:
+        """Accumulated local effects (Apley and Zhu 2020): rows move only a little, so they stay realistic."""
+        level = self.level(tag)
+        edges = np.unique(np.quantile(level, np.linspace(TAIL, 1 - TAIL, STEPS + 1), method="nearest"))
+        step = np.clip(np.searchsorted(edges, level), 1, len(edges) - 1)
+        rises = self.answers(self.table, {tag: edges[step]}) - self.answers(self.table, {tag: edges[step - 1]})
+        curve = np.cumsum(np.bincount(step, rises, len(edges)) / np.maximum(np.bincount(step, None, len(edges)), 1))
+        return edges, curve - np.interp(level, edges, curve).mean()
+
+    def surface(self, across: str, up: str) -> tuple[Floats, Floats, Floats]:
+        """Two tags moved over the region that they have visited together, with the others at their means."""
+        x, y = self.level(across), self.level(up)
+        xs, ys = (np.linspace(low, high, GRID) for low, high in (_usual(x), _usual(y)))
+        grid = [values.ravel() for values in np.meshgrid(xs, ys)]
+        z = self.answers(np.tile(self.table.mean(axis=0), (GRID**2, 1)), {across: grid[0], up: grid[1]})
+        return xs, ys, np.where(visited(x, y, xs, ys), z.reshape(GRID, GRID), np.nan)
+
+
+def visited(x: Floats, y: Floats, xs: Floats, ys: Floats) -> Bools:
+    """(len(ys), len(xs)): the nodes of a grid that lie among or beside the points."""
+    counts = np.histogram2d(y, x, (len(ys), len(xs)), (ys[[0, -1]], xs[[0, -1]]))[0]
+    seen = np.pad(counts > 0, NEIGHBOURS + 1)
+    near: Bools = binary_dilation(binary_closing(seen, np.ones((3, 3)), NEIGHBOURS), np.ones((3, 3)))
+    return near[NEIGHBOURS + 1 : -NEIGHBOURS - 1, NEIGHBOURS + 1 : -NEIGHBOURS - 1]
+
+
+def new_probe(inputs: Inputs, estimate: Estimate) -> Probe:
+    sensor = estimate.sensor
+    return Probe(estimate, inputs.table(sensor.features, sensor.rows[thinned(len(sensor.rows), SAMPLE_ROWS)]))
+
+
+def response(manifest: Manifest, probe: Probe, signs: dict[str, str]) -> Response:
+    drivers = _drivers(manifest, probe.estimate, signs)
+    least = LEAST_INFLUENCE * max((driver.influence for driver in drivers), default=0.0)
+    moving = [d for d in drivers if d.gain is not None and d.influence > least and np.ptp(_usual(probe.level(d.name)))]
+    shown = moving[:MOST_CURVES]
+    lines = [probe.curve(driver.name) for driver in shown]
+    limits = padded(np.zeros(1), *(y for _, y in lines), share=0.1)
+    curves = [(d, curve_chart(x, y, limits, probe.level(d.name))) for d, (x, y) in zip(shown, lines, strict=True)]
+    reach = max((lag + window for driver in drivers for lag, window in driver.windows), default=1)
+    return Response(drivers, reach, curves, _surface(probe, shown) if len(shown) > 1 else None)
+
+
+def _usual(level: Floats) -> Floats:
+    return np.quantile(level, [TAIL, 1 - TAIL], method="nearest")
+
+
+def _drivers(manifest: Manifest, estimate: Estimate, signs: dict[str, str]) -> list[Driver]:
+    sensor, units = estimate.sensor, {tag.name: tag.engineering_unit for tag in manifest.tags}
+    features: dict[str, list[Feature]] = defaultdict(list)
+    for feature in sensor.features:
+        features[feature.tag].append(feature)
+    drivers = [
+        Driver(
+            name,
+            units.get(name, ""),
+            sensor.sensitivity.get(name, 0.0),
+            sensor.gains.get(name, 0.0) if own[0].level is None else None,
+            signs.get(name),
+            tuple(sorted({(feature.lag, feature.window) for feature in own})),
+        )
+        for name, own in features.items()
+    ]
+    return sorted(drivers, key=lambda driver: -driver.influence)
+
+
+def _surface(probe: Probe, drivers: list[Driver]) -> Surface:
+    """The strongest tag, and the one that adds most to it; a mere copy of it would span no area."""
+    first, *others = drivers
+
+    def adds(driver: Driver) -> float:
+        return float(
+            driver.influence**2 * (1 - np.corrcoef(probe.level(first.name), probe.level(driver.name))[0, 1] ** 2)
+        )
+
+    second = max(others, key=adds)
+    return Surface(first.name, second.name, *surface_chart(*probe.surface(first.name, second.name)))
