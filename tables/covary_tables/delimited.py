@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from bs4 import UnicodeDammit
 
 from covary_tables.account import Ledger, TableError
 from covary_tables.header import HEAD_ROWS, Kind, Row, find_header, kind, mostly
@@ -63,7 +63,8 @@ def open_delimited(path: Path, options: ReadOptions, ledger: Ledger) -> Source:
     sample = by_column(rows[header.start :], len(header.names))
     body = _Body(path, encoding, delimiter, above, offset, len(header.names), mostly(sample[0], Kind.TEXT))
     mark = find_mark(sample, delimiter, options.decimal)
-    ledger.add(encoding == "cp1252", "file", "read as Windows-1252; if names look wrong, give --encoding", path.name)
+    guessed = not options.encoding and not encoding.startswith("utf")
+    ledger.add(guessed, "file", f"read as {encoding}; if names look wrong, give --encoding", path.name)
     ledger.add(mark.sign == ",", "file", "read with decimal commas", path.name)
 
     readers: list[Reader] = [functools.partial(_ragged, body)]
@@ -79,10 +80,7 @@ def _encoding(path: Path) -> str:
     with pa.input_stream(path) as stream:
         head = stream.read(_HEAD_BYTES + 1)
     whole = next((i for i in range(_HEAD_BYTES, 0, -4) if i >= len(head) or head[i] < 0x80), 0)  # whole characters
-    best = charset_normalizer.from_bytes(head[:whole], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if best is None:
-        raise TableError("It is not text in UTF-8, UTF-16 or Windows-1252. Give --encoding, or export it as CSV.")
-    return best.encoding
+    return UnicodeDammit(head[:whole], user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
 
 
 def _open(path: Path, encoding: str) -> pa.NativeFile:

@@ -68,6 +68,13 @@ def test_every_form_gives_the_same_table(load, form):
     assert clocks(table) == ["08:00", "08:05"]
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("ΔP", "utf-8"), ("CO₂", "utf-8-sig"), ("温度", "utf-16"), ("Füllstand °C", "cp1252")]
+)
+def test_names_survive_their_encoding(load, name, encoding):
+    assert values(load(f"{name},b\n1.5,2\n".encode(encoding))) == {name: [1.5], "b": [2]}
+
+
 def test_compressed_file(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(PLAIN.encode()))
     assert values(read([tmp_path / "a.csv.gz"])) == EXPECTED
