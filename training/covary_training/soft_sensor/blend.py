@@ -1,5 +1,6 @@
 """The estimator: a ridge base, and nonlinear corrections that fade as a row leaves the training data."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -14,11 +15,13 @@ from covary_training.onnx_graph import Graph, register
 from covary_training.soft_sensor.folds import Fold, contiguous_folds
 from covary_training.soft_sensor.lesson import Lesson
 from covary_training.soft_sensor.members import recipes
+from covary_training.soft_sensor.miscalibration import unit_offsets
+from covary_training.soft_sensor.parallel import in_chunks, in_threads
 from covary_training.soft_sensor.pieces import Surface, combined
 from covary_training.soft_sensor.region import Region, trust
 from covary_training.soft_sensor.ridge import standardised
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
-from covary_training.soft_sensor.validation import Bounds, Verdict, fit_bag, in_chunks, in_threads, validate
+from covary_training.soft_sensor.validation import Bounds, Verdict, fit_bag, validate
 
 
 class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,17 +36,19 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, settings: ModelSettings | None = None) -> None:
         self.settings = settings
 
-    def fit(self, X: ArrayLike, y: ArrayLike, folds: list[Fold] | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, folds: Sequence[Fold] = (), tags: Sequence[str | None] = ()) -> Self:
+        """`tags` names the sensor behind each column, or None for one that cannot drift. By default each is its own."""
         settings = self.settings or ModelSettings()
         x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=FEWEST_RESULTS)
         z, self.mean_, self.scale_ = standardised(x)
         target, mean, scale = standardised(np.asarray(y, np.float64))
         self.target_mean_, self.target_scale_, self.bounds_ = float(mean), float(scale), Bounds.of(z, target)
         folds = folds or contiguous_folds(np.arange(len(z)), settings.folds, settings.gap or 0)
+        offsets = unit_offsets(tags or list(map(str, range(x.shape[1]))), self.scale_, settings.seed)
         with single_blas_thread():
-            verdict = validate(z, target, folds, settings)
-            self.base_, self.reach_ = verdict.base, verdict.reach
-            self.correction_, self.region_ = _correction(z, target, verdict, settings)
+            verdict = validate(z, target, folds, offsets, settings)
+            self.base_, self.reach_, self.sensor_drift_ = verdict.base, verdict.reach, verdict.sensor_drift
+            self.correction_, self.region_ = _correction(z, target, offsets, verdict, settings)
         self.held_out_ = verdict.held_out * scale + mean
         self.members_ = tuple(
             Member(name=name, error=error * self.target_scale_, weight=verdict.weights[name])
@@ -64,12 +69,15 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return y * self.target_scale_ + self.target_mean_
 
 
-def _correction(z: Floats, y: Floats, verdict: Verdict, settings: ModelSettings) -> tuple[Surface, Region | None]:
+def _correction(
+    z: Floats, y: Floats, offsets: Floats, verdict: Verdict, settings: ModelSettings
+) -> tuple[Surface, Region | None]:
     """The members that have a weight, fitted to all rows, less the base that they replace."""
     used = {name: recipe for name, recipe in recipes(settings).items() if verdict.weights[name]}
     if not used:
         return Surface(()), None
     lesson = Lesson.of(z, y, np.arange(len(y)), verdict.base)
+    lesson = lesson.miscalibrated(verdict.sensor_drift * offsets)
     jobs = [(name, bag) for name in reversed(used) for bag in range(used[name].bags)]  # the slowest first
     fits = in_threads(lambda job: fit_bag(used[job[0]], lesson, settings, job[1], used[job[0]].bags), jobs)
     weights = [verdict.weights[name] / used[name].bags for name, _ in jobs]

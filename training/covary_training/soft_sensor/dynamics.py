@@ -22,6 +22,7 @@ TILES = (0, 1, 2, 3, 5, 7, 10, 14, 19, 25, 33)  # edges of the spans that trace 
 TILED_DEPTHS = (5, 10, 19, 33)
 MOST_TILED = 100
 LAG_GAIN, TILE_GAIN, SPARED = 0.03, 0.01, 0.005  # shares of the held-out error
+LUCK = 15.0  # over the number of results: what lags must gain on top, since a short file shows few of a plant's moods
 
 
 def history(features: list[Feature]) -> int:
@@ -59,7 +60,7 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
     judged = lagged
     if len(y) < NESTED_BELOW:
         judged = np.concatenate([errors(static + found(fold.learned(len(y))))[fold.held] for fold in folds])
-    if sure_gain(errors(static), judged) < LAG_GAIN:
+    if sure_gain(errors(static), judged) < LAG_GAIN + LUCK / len(y):
         return static
 
     best = static + spans

@@ -1,6 +1,7 @@
 """Contiguous validation blocks, and comparisons that respect how slowly a plant's errors change."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def contiguous_folds(rows: Ints, count: int, gap: int) -> list[Fold]:
     """Blocks of equally many results. `rows` places each result in the table, and `gap` counts rows of that table."""
     edges = np.linspace(0, len(rows), min(count, len(rows)) + 1).astype(int).tolist()
     folds = []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         most = int(MOST_GAP * (stop - start))
         first = max(int(np.searchsorted(rows, rows[start] - gap)), start - most)
         last = min(int(np.searchsorted(rows, rows[stop - 1] + gap, side="right")), stop + most)
@@ -57,3 +58,8 @@ def sure_gain(before: Floats, after: Floats, caution: float = 1.0) -> float:
     ratio = new.sum() / (old.sum() + 1e-300)
     doubt = np.sqrt(np.sum((new - ratio * old) ** 2)) / (old.sum() + 1e-300)
     return float(1.0 - np.sqrt(ratio + caution * doubt))
+
+
+def persistence(errors: Floats) -> float:
+    """The share of an error that lasts to the next result."""
+    return max(float(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300)), 0.0)

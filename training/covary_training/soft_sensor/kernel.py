@@ -6,9 +6,11 @@ from functools import reduce
 import numpy as np
 
 from covary.arrays import Floats
+from covary_training.soft_sensor.folds import persistence
 from covary_training.soft_sensor.lesson import Lesson
+from covary_training.soft_sensor.parallel import CHUNK
 from covary_training.soft_sensor.pieces import Bumps, Landmarks, Line, Surface
-from covary_training.soft_sensor.ridge import CHUNK, Moments
+from covary_training.soft_sensor.ridge import Moments
 
 CENTRES = 160
 TUNING_ROWS = 2500
@@ -24,7 +26,7 @@ class Fit:
     score: float  # lower is better
 
 
-def _solve(centres: Landmarks, u: Floats, y: Floats, persistence: float) -> Fit:
+def _solve(centres: Landmarks, u: Floats, y: Floats, lasting: float) -> Fit:
     """The Nyström approximation, at the penalty with the best evidence."""
     among = Landmarks(np.eye(centres.points.shape[1]), centres.points)
     values, axes = np.linalg.eigh(np.exp(among.nearness(among.points)))
@@ -32,7 +34,7 @@ def _solve(centres: Landmarks, u: Floats, y: Floats, persistence: float) -> Fit:
     root = axes[:, kept] / np.sqrt(values[kept])
     parts = (slice(start, start + CHUNK) for start in range(0, len(y), CHUNK))
     moments = reduce(Moments.plus, (Moments.of(np.exp(among.nearness(u[p])) @ root, y[p]) for p in parts))
-    gram = moments.gram(persistence)
+    gram = moments.gram(lasting)
     values, axes = np.linalg.eigh(gram[:-1, :-1])
     values, pulls = np.maximum(values, 0.0)[:, None], axes.T @ gram[:-1, -1]
     path = pulls[:, None] / (values + PENALTIES)
@@ -53,18 +55,24 @@ def _stretched(fit: Fit, u: Floats, trend: Floats) -> Floats:
 
 
 def fit_kernel(
-    lesson: Lesson, matrix: Floats, seed: int, *, rounds: int, on_base: bool, differenced: bool = False
+    lesson: Lesson,
+    matrix: Floats,
+    seed: int,
+    *,
+    rounds: int,
+    on_base: bool,
+    differenced: bool = False,
+    centres: int = CENTRES,
 ) -> Surface:
     """`matrix` is the first metric, and is refined `rounds` times. With `on_base` it corrects the linear base."""
-    anchors = lesson.pilot[np.random.default_rng(seed).permutation(len(lesson.pilot))[:CENTRES]]
+    anchors = lesson.pilot[np.random.default_rng(seed).permutation(len(lesson.pilot))[:centres]]
 
     def solve(part: Lesson, sharpness: float) -> Fit:
         scaled = matrix * np.sqrt(sharpness / ((lesson.pilot @ matrix).var(axis=0).sum() + 1e-12))
         residual = part.residual
-        lasting = residual[1:] @ residual[:-1] / (residual @ residual + 1e-300) if differenced else 0.0
-        persistence = float(np.clip(lasting, 0.0, MOST_PERSISTENCE))
-        centres = Landmarks(scaled, anchors @ scaled)
-        return _solve(centres, part.inputs(scaled), residual if on_base else part.y, persistence)
+        lasting = min(persistence(residual), MOST_PERSISTENCE) if differenced else 0.0
+        marks = Landmarks(scaled, anchors @ scaled)
+        return _solve(marks, part.inputs(scaled), residual if on_base else part.y, lasting)
 
     tuning = lesson.sample(TUNING_ROWS)
     for _ in range(rounds):

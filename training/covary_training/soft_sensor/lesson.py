@@ -21,8 +21,9 @@ class Lesson:
     targets: Floats  # (n,) standardised
     rows: Ints  # the part of them to learn from
     base: Line
-    pilot: Floats  # a sample of this lesson's features, for directions and scales
     relevance: Floats  # (f,) in (0, 1]: how much each feature seems to matter
+    offsets: Floats  # (k, f) simulated calibration errors, which the rows take in turn
+    pilot: Floats  # a sample of the rows with their offsets, for directions and scales
 
     @classmethod
     def of(cls, z: Floats, y: Floats, rows: Ints, base: Line) -> "Lesson":
@@ -30,11 +31,15 @@ class Lesson:
         pilot = z[few]
         spline = MARS(2, max_terms=31, max_knots=32, n_jobs=1).fit(pilot, y[few] - base(pilot)).fit_.spline
         slopes = np.sqrt(np.mean((spline.gradient(pilot)[:, :, 0] + base.slopes) ** 2, axis=0)) + 1e-100
-        return cls(z, y, rows, base, pilot, 0.05 + 0.95 * np.sqrt(slopes / slopes.max()))
+        return cls(z, y, rows, base, 0.05 + 0.95 * np.sqrt(slopes / slopes.max()), np.zeros((1, z.shape[1])), pilot)
+
+    def miscalibrated(self, offsets: Floats) -> "Lesson":
+        few = self.rows[thinned(len(self.rows), PILOT_ROWS)]
+        return replace(self, offsets=offsets, pilot=self.table[few] + offsets[few % len(offsets)])
 
     def inputs(self, matrix: Floats) -> Floats:
-        parts = np.array_split(self.rows, len(self.rows) // BAG_ROWS + 1)
-        return np.vstack([self.table[part] @ matrix for part in parts])
+        parts, offsets = np.array_split(self.rows, len(self.rows) // BAG_ROWS + 1), self.offsets @ matrix
+        return np.vstack([self.table[part] @ matrix + offsets[part % len(offsets)] for part in parts])
 
     @property
     def y(self) -> Floats:

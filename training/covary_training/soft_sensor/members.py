@@ -108,7 +108,7 @@ def spline_model(kind: str, settings: ModelSettings) -> MARS:
 
 def _alone(lesson: Lesson, settings: ModelSettings, seed: int) -> Surface:
     identity = np.eye(lesson.table.shape[1])
-    z = lesson.table[lesson.rows]
+    z = lesson.inputs(identity)
     if settings.kind.endswith("mars"):
         return Surface((Hinges.of(spline_model(settings.kind, settings).fit(z, lesson.y), identity),))
     model = NLFA(settings.n_factors, _nodes(lesson, settings), association=settings.kind, random_state=seed)

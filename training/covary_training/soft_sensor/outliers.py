@@ -5,9 +5,9 @@ from scipy.ndimage import median_filter
 
 from covary.arrays import Bools, Floats
 from covary_training.soft_sensor.folds import contiguous_folds, thinned
+from covary_training.soft_sensor.parallel import in_chunks
 from covary_training.soft_sensor.pieces import Landmarks
 from covary_training.soft_sensor.ridge import Ridges, standardised
-from covary_training.soft_sensor.validation import in_chunks
 
 LEARNED_ROWS = 2000
 CENTRES = 48

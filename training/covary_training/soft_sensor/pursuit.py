@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.manifest import Feature
-from covary_training.soft_sensor.folds import by_stretch
+from covary_training.soft_sensor.folds import by_stretch, persistence
 from covary_training.soft_sensor.inputs import Inputs
 
 MOST_TAGS = 64  # searched together; with more, those that best explain the target alone
@@ -109,11 +109,11 @@ def pursue(inputs: Inputs, names: list[str], rows: Ints, y: Floats, depth: int) 
 
     picks, columns = chosen(y)
     residual = y - columns @ np.linalg.lstsq(columns, y)[0]
-    persistence = min(residual[1:] @ residual[:-1] / (residual @ residual + 1e-300), MOST_PERSISTENCE)
-    if persistence > 0.3:  # slow errors blur dead times and invent long ones; differencing takes most of them out
+    lasting = min(persistence(residual), MOST_PERSISTENCE)
+    if lasting > 0.3:  # slow errors blur dead times and invent long ones; differencing takes most of them out
         for source in [*sums, y]:
-            source[..., 1:] -= persistence * source[..., :-1]
-            source[..., 0] *= np.sqrt(1 - persistence**2)
+            source[..., 1:] -= lasting * source[..., :-1]
+            source[..., 0] *= np.sqrt(1 - lasting**2)
         picks, _ = chosen(y)
     spans = (Feature(tag=names[s // 2], lag=int(edges[a]), window=int(edges[b] - edges[a])) for s, a, b in picks)
     return list(dict.fromkeys(spans))

@@ -9,6 +9,7 @@ import numpy as np
 
 from covary.arrays import Floats
 from covary_training.soft_sensor.folds import EVERYTHING, Fold, rms
+from covary_training.soft_sensor.parallel import CHUNK
 from covary_training.soft_sensor.pieces import Line
 from covary_training.soft_sensor.weights import soft_weights
 
@@ -18,7 +19,6 @@ PENALTIES = np.logspace(2, -9, 34)  # as shares of the mean eigenvalue
 PERSISTENCES = (0.0, 0.8)
 REWEIGHTINGS = 2
 MOST_REWEIGHTED = 200  # features, in a quick measure
-CHUNK = 16384
 
 
 @dataclass(frozen=True)

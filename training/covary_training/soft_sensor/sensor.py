@@ -66,7 +66,8 @@ def fit_soft_sensor(
 
         def fitted(features: list[Feature]) -> Blend:
             progress(f"validating on {len(study.folds)} blocks with {len(features)} features")
-            return Blend(settings).fit(inputs.table(features, rows), results, study.folds)
+            tags = [feature.tag if feature.level is None else None for feature in features]
+            return Blend(settings).fit(inputs.table(features, rows), results, study.folds, tags)
 
         features, blend = study.features, fitted(study.features)
         probed = rows[thinned(len(rows), PROBED_ROWS)]

@@ -30,6 +30,12 @@ class ModelSettings(Record):
         default=None, ge=1, le=200, description="Components that feed PC-MARS and the networks; NLFA's bottleneck."
     )
     n_hidden: int | None = Field(default=None, ge=1, le=128, description="Sigmoidal nodes in each network.")
+    sensor_drift: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="Calibration error, in standard deviations of a tag, that nonlinear members learn to bear.",
+    )
     folds: int = Field(default=5, ge=2, le=20, description="Contiguous validation blocks.")
     gap: int | None = Field(
         default=None, ge=0, description="Rows on each side of a validation block that its model does not learn from."

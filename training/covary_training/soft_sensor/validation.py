@@ -1,33 +1,29 @@
 """Held-out errors of every member, and the mixture that they justify."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
-from joblib import cpu_count
 
 from covary.arrays import Floats
-from covary_training.blas import single_blas_thread
 from covary_training.soft_sensor.folds import Fold, rms, sure_gain, thinned
 from covary_training.soft_sensor.lesson import Lesson
 from covary_training.soft_sensor.members import READABLE, Recipe, recipes
+from covary_training.soft_sensor.miscalibration import affordable_drift
+from covary_training.soft_sensor.parallel import in_chunks, in_threads
 from covary_training.soft_sensor.pieces import Line, Surface, combined
 from covary_training.soft_sensor.region import Region, trust
-from covary_training.soft_sensor.ridge import CHUNK, fit_base
+from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import ModelSettings
 from covary_training.soft_sensor.weights import soft_weights
 
-Job, Done = TypeVar("Job"), TypeVar("Done")
-
-MOST_THREADS = 8
 INPUT_MARGIN = 3.0  # standard deviations past its training range at which a feature is held
 OUTPUT_MARGIN = 0.75  # of the target's range
-REACHES = (1.5, 6.0, 24.0)
+REACHES = (2.0, 8.0, 32.0)
+REACH_GAIN = 0.03  # a wider reach is a risk, so it must pay well
 LEAST_WEIGHT = 0.04
-CLEAR_GAIN = 0.01  # that a more complex model must show after half a standard error is taken off
+CLEAR_GAIN = 0.01  # the share of the error by which the blend must beat a simpler model
 
 
 @dataclass(frozen=True)
@@ -51,27 +47,16 @@ class Verdict:
     errors: dict[str, float]  # of each member on its own, "linear" first
     weights: dict[str, float]
     reach: float | None  # None for a forced model, which is believed everywhere
+    sensor_drift: float
     held_out: Floats
-
-
-def in_threads(work: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
-    def run(job: Job) -> Done:
-        with single_blas_thread():
-            return work(job)
-
-    with ThreadPoolExecutor(min(cpu_count(), MOST_THREADS)) as pool:
-        return list(pool.map(run, jobs))
-
-
-def in_chunks(function: Callable[[Floats], Floats], z: Floats) -> Floats:
-    return np.concatenate([function(z[start : start + CHUNK]) for start in range(0, len(z), CHUNK)])
 
 
 def fit_bag(recipe: Recipe, lesson: Lesson, settings: ModelSettings, number: int, bags: int) -> Surface:
     return recipe.fit(lesson.bag(number, bags), settings, settings.seed + number)
 
 
-def validate(z: Floats, y: Floats, folds: Sequence[Fold], settings: ModelSettings) -> Verdict:
+def validate(z: Floats, y: Floats, folds: Sequence[Fold], offsets: Floats, settings: ModelSettings) -> Verdict:
+    """`offsets` are calibration errors of one standard deviation."""
     lines, _ = fit_base(z, y, folds)
     members = recipes(settings)
 
@@ -81,6 +66,11 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], settings: ModelSetting
         return Lesson.of(z, y, rows, lines[k]), Bounds.of(z[rows], y[rows])
 
     lessons = in_threads(prepare, range(len(folds)))
+    drift = settings.sensor_drift or 0.0
+    if settings.sensor_drift is None and settings.kind == "auto":
+        drift = affordable_drift([lesson for lesson, _ in lessons], folds, offsets)
+    offsets = drift * offsets
+    lessons = [(lesson.miscalibrated(offsets), bounds) for lesson, bounds in lessons]
 
     def held_out(job: tuple[str, int]) -> Floats:
         name, k = job
@@ -103,7 +93,7 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], settings: ModelSetting
     else:
         reach, weights = None, np.eye(len(names))[-1]
     own = dict(zip(names, map(rms, errors.T), strict=True))
-    return Verdict(lines[-1], own, dict(zip(names, weights.tolist(), strict=True)), reach, y - errors @ weights)
+    return Verdict(lines[-1], own, dict(zip(names, weights.tolist(), strict=True)), reach, drift, y - errors @ weights)
 
 
 def _mixture(errors: Floats, novelty: Floats, names: list[str]) -> tuple[float, Floats, Floats]:
@@ -115,7 +105,7 @@ def _mixture(errors: Floats, novelty: Floats, names: list[str]) -> tuple[float, 
 
     best = at(REACHES[0])
     for wider in map(at, REACHES[1:]):
-        if _clearly_better(wider[1] @ wider[2], best[1] @ best[2]):
+        if sure_gain(best[1] @ best[2], wider[1] @ wider[2]) > REACH_GAIN:
             best = wider
     return best
 
@@ -129,11 +119,8 @@ def _simplest(errors: Floats, names: list[str]) -> Floats:
         weights[weights < LEAST_WEIGHT] = 0.0  # not worth its time online
         return weights / weights.sum()
 
-    blend = among(list(range(len(names))))
+    linear, blend = among([0]), among(list(range(len(names))))
+    if sure_gain(errors @ linear, errors @ blend, caution=0.5) < CLEAR_GAIN:
+        return linear
     readable = min((among([0, names.index(name)]) for name in READABLE), key=lambda weights: rms(errors @ weights))
-    simpler = (weights for weights in (among([0]), readable) if not _clearly_better(errors @ blend, errors @ weights))
-    return next(simpler, blend)
-
-
-def _clearly_better(new: Floats, old: Floats) -> bool:
-    return sure_gain(old, new, caution=0.5) > CLEAR_GAIN
+    return readable if rms(errors @ readable) * (1 - CLEAR_GAIN) <= rms(errors @ blend) else blend

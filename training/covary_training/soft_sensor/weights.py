@@ -7,7 +7,7 @@ from covary.arrays import Floats
 from covary_training.soft_sensor.folds import STRETCHES
 
 DRAWS = 64
-SHARING = 0.05  # a ridge that splits the weight among members that err alike
+SHARING = 0.1  # a ridge that splits the weight among members that err alike
 
 
 def soft_weights(errors: Floats) -> Floats:
