@@ -1,0 +1,44 @@
+{{- /* Values that the schema admits one by one, but that do not work together. */ -}}
+{{- with .Values -}}
+{{- $redis := .state.redis -}}
+{{- if and (gt (int .replicas) 1) (not $redis.url) -}}
+{{- fail "more than one replica needs shared state: set state.redis.url" -}}
+{{- end -}}
+{{- if and $redis.url (not (regexMatch `^rediss?://([\w.-]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/\d+)?$` $redis.url)) -}}
+{{- fail "state.redis.url has the form redis://USER@HOST:PORT/DATABASE; its password goes in state.redis.passwordSecret" -}}
+{{- end -}}
+{{- if and $redis.caSecret (not (hasPrefix "rediss:" $redis.url)) -}}
+{{- fail "state.redis.caSecret needs a rediss:// URL" -}}
+{{- end -}}
+{{- if and (gt (int .replicas) 1) .autoscaling.enabled -}}
+{{- if gt (int .replicas) (int .autoscaling.maxReplicas) -}}
+{{- fail "replicas is above autoscaling.maxReplicas: raise that" -}}
+{{- end -}}
+{{- if not (dig "requests" "cpu" "" .resources) -}}
+{{- fail "autoscaling needs resources.requests.cpu" -}}
+{{- end -}}
+{{- end -}}
+{{- if and .models.configMaps .models.volume -}}
+{{- fail "set models.configMaps or models.volume, not both" -}}
+{{- end -}}
+{{- if eq (int .server.port) (int .server.metricsPort) -}}
+{{- fail "server.port and server.metricsPort must differ" -}}
+{{- end -}}
+{{- if and (not .tls.enabled) (or .tls.clientCASecret .tls.existingSecret) -}}
+{{- fail "tls.existingSecret and tls.clientCASecret need tls.enabled" -}}
+{{- end -}}
+{{- if and (not .tls.enabled) (ne .service.type "ClusterIP") -}}
+{{- fail "tokens would leave the cluster unencrypted: keep tls.enabled, or service.type ClusterIP" -}}
+{{- end -}}
+{{- if and (not .auth.existingSecret) (not (compact (values .auth.tokens))) -}}
+{{- fail "auth.tokens is empty: name a token, or set auth.existingSecret" -}}
+{{- end -}}
+{{- if .serviceMonitor.enabled -}}
+{{- if not (or .auth.existingSecret (has "read" (get .auth.tokens .serviceMonitor.tokenKey | default list))) -}}
+{{- fail "serviceMonitor.tokenKey must name one of auth.tokens that has the read right" -}}
+{{- end -}}
+{{- if and .tls.clientCASecret (not .serviceMonitor.clientCertSecret) -}}
+{{- fail "with tls.clientCASecret, Prometheus needs a certificate: set serviceMonitor.clientCertSecret" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,1 @@
+../helm/covary/files/rules.yml

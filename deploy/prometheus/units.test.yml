@@ -1,0 +1,204 @@
+# promtool test rules deploy/prometheus/*.test.yml
+# Replicas are a and b, and started long ago unless a test says otherwise.
+rule_files: [../helm/covary/files/rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a sensor fails, its unit moves to another replica, and the sensor is mended
+    interval: 1m
+    input_series:
+      # Replica a goes on showing the fault after the unit has left it.
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="m",unit="u"}', values: 0+60x5 300x15}
+      - {series: 'covary_collinearity_alert{job="covary",instance="a",model="m",unit="u"}', values: 0 0 1x19}
+      - {series: 'covary_collinearity_index{job="covary",instance="a",model="m",unit="u"}', values: 0.4 0.4 9x19}
+      - {series: 'covary_sensor_suspect{job="covary",instance="a",model="m",unit="u",tag="TI-1"}', values: _ _ 1x19}
+      - {series: 'covary_sensor_deviation{job="covary",instance="a",model="m",unit="u",tag="TI-1"}', values: _ _ 7x19}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="m",unit="u"}', values: _x6 360+60x15}
+      - {series: 'covary_collinearity_alert{job="covary",instance="b",model="m",unit="u"}', values: _x6 1x3 0x11}
+      - {series: 'covary_collinearity_index{job="covary",instance="b",model="m",unit="u"}', values: _x6 3.25x3 0.5x11}
+      - {series: 'covary_sensor_suspect{job="covary",instance="b",model="m",unit="u",tag="TI-1"}', values: _x6 1x3 stale}
+      - {series: 'covary_sensor_deviation{job="covary",instance="b",model="m",unit="u",tag="TI-1"}', values: _x6 -2.5x3 stale}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CovaryCollinearityViolation}
+      - {eval_time: 3m, alertname: CovarySensorSuspect}
+      - eval_time: 6m
+        alertname: CovaryCollinearityViolation
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, unit: u, severity: warning}
+            exp_annotations:
+              summary: "m/u: the tags have left their learned relations"
+              description: "The collinearity index is now 3.25; its limit is 1. Suspect: TI-1."
+              action: Have any suspect instrument checked. If there is none, look for an upset, and go by the lab meanwhile.
+              runbook_url: docs/runbook.md#covarycollinearityviolation
+      - eval_time: 6m
+        alertname: CovarySensorSuspect
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, unit: u, tag: TI-1, severity: warning}
+            exp_annotations:
+              summary: "m/u: TI-1 is suspect"
+              description: It reads -2.5 from its corrected value, in its engineering unit.
+              action: Have the instrument checked. During the repair, `covary unit take-out` silences this tag alone.
+              runbook_url: docs/runbook.md#covarysensorsuspect
+      - {eval_time: 14m, alertname: CovaryCollinearityViolation}
+      - {eval_time: 14m, alertname: CovarySensorSuspect}
+      - {eval_time: 20m, alertname: CovaryFeedDead}
+
+  - name: a restart does not resolve a standing alert
+    interval: 1m
+    input_series:
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="m",unit="u"}', values: 0+60x4 stale}
+      - {series: 'covary_sensor_suspect{job="covary",instance="a",model="m",unit="u",tag="t"}', values: 1x4 stale}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="m",unit="u"}', values: _x7 420+60x3}
+      - {series: 'covary_sensor_suspect{job="covary",instance="b",model="m",unit="u",tag="t"}', values: _x7 1x3}
+    promql_expr_test:
+      - expr: count(count_over_time(ALERTS{alertname="CovarySensorSuspect", alertstate="firing"}[8m30s]) == 9)
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+
+  - name: neither one lost value nor an ordered outage alerts
+    interval: 1m
+    input_series:
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="m",unit="u"}', values: 0+60x10}
+      - {series: 'covary_sensor_suspect{job="covary",instance="a",model="m",unit="u",tag="blip"}', values: _ 1 stale}
+      - {series: 'covary_sensor_suspect{job="covary",instance="a",model="m",unit="u",tag="out"}', values: 1x10}
+      - series: covary_sensor_out_of_service_until_timestamp_seconds{job="covary",instance="a",model="m",unit="u",tag="out"}
+        values: 360x5 stale
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CovarySensorSuspect}
+    promql_expr_test:
+      - expr: count by (tag) (ALERTS{alertstate="firing", alertname="CovarySensorSuspect"})
+        eval_time: 8m  # the outage has lapsed
+        exp_samples: [{labels: '{tag="out"}', value: 1}]
+
+  - name: alerts between two scrapes are counted, and old ones are not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="covary",instance="a"}', values: 1x20}
+      - {series: 'process_start_time_seconds{job="covary",instance="a"}', values: -9000x20}
+      - {series: 'covary_alerts_total{job="covary",instance="a",model="m",unit="rose",kind="collinearity"}', values: 4x9 5x10}
+      - {series: 'covary_alerts_total{job="covary",instance="a",model="m",unit="new",kind="collinearity"}', values: _x10 1x10}
+      - {series: 'covary_alerts_total{job="covary",instance="a",model="m",unit="calm",kind="collinearity"}', values: 7x20}
+      - {series: 'covary_alerts_total{job="covary",instance="a",model="m",kind="extrapolation"}', values: 0x9 3x10}
+      # It restarts, and counts as far as it had before.
+      - {series: 'up{job="covary",instance="b"}', values: 1x20}
+      - {series: 'process_start_time_seconds{job="covary",instance="b"}', values: -9000x9 570x10}
+      - {series: 'covary_alerts_total{job="covary",instance="b",model="m",unit="reset",kind="collinearity"}', values: 1x20}
+      # It comes back into sight with an old count.
+      - {series: 'up{job="covary",instance="c"}', values: 0x9 1x10}
+      - {series: 'process_start_time_seconds{job="covary",instance="c"}', values: _x10 -9000x10}
+      - {series: 'covary_alerts_total{job="covary",instance="c",model="m",unit="old",kind="collinearity"}', values: _x10 6x10}
+    promql_expr_test:
+      - expr: count by (unit) (ALERTS{alertname="CovaryCollinearityViolation"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{unit="rose"}', value: 1}
+          - {labels: '{unit="new"}', value: 1}
+          - {labels: '{unit="reset"}', value: 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CovaryCollinearityViolation}
+      - {eval_time: 16m, alertname: CovaryCollinearityViolation}
+      - eval_time: 10m
+        alertname: CovaryExtrapolation
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, severity: warning}
+            exp_annotations:
+              summary: "m/(no unit): outside the region that the model was trained on"
+              description: "Alerts in two minutes: 3."
+              action: &retrain Go by the lab, and sample more often. If the plant is to stay here, retrain with these rows.
+              runbook_url: docs/runbook.md#covaryextrapolation
+
+  - name: extrapolation names the tags, also of a unit with quotes in its name
+    interval: 1m
+    input_series:
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="m",unit="6\" \\ {{x}}"}', values: 0 60}
+      - {series: 'covary_extrapolation_alert{job="covary",instance="a",model="m",unit="6\" \\ {{x}}"}', values: 1 1}
+      - {series: 'covary_extrapolation_index{job="covary",instance="a",model="m",unit="6\" \\ {{x}}"}', values: 2 2}
+      - {series: 'covary_sensor_excess{job="covary",instance="a",model="m",unit="6\" \\ {{x}}",tag="flow"}', values: 12 12}
+      - {series: 'covary_sensor_excess{job="covary",instance="a",model="m",unit="6\" \\ {{x}}",tag="cold"}', values: -3 -3}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CovaryExtrapolation
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, unit: '6" \ {{x}}', severity: warning}
+            exp_annotations:
+              summary: 'm/6" \ {{x}}: outside the region that the model was trained on'
+              description: >-
+                The extrapolation index is now 2; its limit is 1.
+                cold is -3 past its training range. flow is +12 past its training range.
+              action: *retrain
+              runbook_url: docs/runbook.md#covaryextrapolation
+
+  - name: a feed is dead by its model's period, also after its replica has gone, but not once it is forgotten
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{job="covary",instance="a"}', values: -9000x70}
+      - {series: 'process_start_time_seconds{job="covary",instance="b"}', values: -9000x1 stale}
+      - {series: 'process_start_time_seconds{job="covary",instance="c"}', values: -9000x1 100x68}
+      - {series: 'covary_model_period_seconds{job="covary",instance="a",model="fast"}', values: 1x70}
+      - {series: 'covary_model_period_seconds{job="covary",instance="a",model="slow"}', values: 600x70}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="fast",unit="fed"}', values: 0+60x70}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="fast",unit="forgotten"}', values: 0 0 stale}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="fast",unit="orphan"}', values: 0 0 stale}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="c",model="fast",unit="restarted"}', values: 0 0 stale}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="slow",unit="slow"}', values: 0x70}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="uneven",unit="uneven"}', values: 0x70}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CovaryFeedDead}
+      - eval_time: 50m
+        alertname: CovaryFeedDead
+        exp_alerts:
+          - exp_labels: {job: covary, model: fast, unit: orphan, severity: critical}
+            exp_annotations:
+              summary: "fast/orphan: no rows are arriving"
+              description: &age The last row came 50m 0s ago. The unit's estimates and alerts are that old.
+              action: &check Check the program that sends its rows. If the unit is retired, run `covary unit forget`.
+              runbook_url: docs/runbook.md#covaryfeeddead
+          - exp_labels: {job: covary, model: fast, unit: restarted, severity: critical}
+            exp_annotations:
+              summary: "fast/restarted: no rows are arriving"
+              description: *age
+              action: *check
+              runbook_url: docs/runbook.md#covaryfeeddead
+    promql_expr_test:
+      - expr: count by (unit) (ALERTS{alertname="CovaryFeedDead", model!="fast"})
+        eval_time: 51m
+        exp_samples: [{labels: '{unit="slow"}', value: 1}]
+      - expr: count by (unit) (ALERTS{alertname="CovaryFeedDead", model!="fast"})
+        eval_time: 61m
+        exp_samples: [{labels: '{unit="slow"}', value: 1}, {labels: '{unit="uneven"}', value: 1}]
+
+  - name: drift against the lab goes on counting when the unit moves
+    interval: 1m
+    input_series:
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="m",unit="u"}', values: 0+60x29 stale}
+      - {series: 'covary_lab_error{job="covary",instance="a",model="m",unit="u",target="y"}', values: 3x29 stale}
+      - {series: 'covary_lab_expected_error{job="covary",instance="a",model="m",unit="u",target="y"}', values: 1x29 stale}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="m",unit="u"}', values: _x30 1800+60x40}
+      - {series: 'covary_lab_error{job="covary",instance="b",model="m",unit="u",target="y"}', values: _x30 2.5x40}
+      - {series: 'covary_lab_expected_error{job="covary",instance="b",model="m",unit="u",target="y"}', values: _x30 1x40}
+      - {series: 'covary_lab_bias{job="covary",instance="b",model="m",unit="u",target="y"}', values: _x30 -4x40}
+      - {series: 'covary_lab_bias_alert{job="covary",instance="b",model="m",unit="u",target="y"}', values: _x30 0x29 1x10}
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="m",unit="fine"}', values: 0+60x70}
+      - {series: 'covary_lab_error{job="covary",instance="b",model="m",unit="fine",target="y"}', values: 19x70}
+      - {series: 'covary_lab_expected_error{job="covary",instance="b",model="m",unit="fine",target="y"}', values: 10x70}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: CovaryLabDrift}
+      - {eval_time: 59m, alertname: CovaryLabBiasAtLimit}
+      - eval_time: 61m
+        alertname: CovaryLabDrift
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, unit: u, target: "y", severity: warning}
+            exp_annotations:
+              summary: "m/u: y disagrees with the lab"
+              description: Its error against the lab is 2.5 times the held-out error from training.
+              action: Check the latest lab results with `covary unit show`. If they are right, retrain on recent data.
+              runbook_url: docs/runbook.md#covarylabdrift
+      - eval_time: 61m
+        alertname: CovaryLabBiasAtLimit
+        exp_alerts:
+          - exp_labels: {job: covary, model: m, unit: u, target: "y", severity: warning}
+            exp_annotations:
+              summary: "m/u: the lab bias of y is at its clamp"
+              description: The bias is -4, and lab results can move it no further.
+              action: Retract any wrong lab result. If they are right, retrain on recent data.
+              runbook_url: docs/runbook.md#covarylabbiasatlimit
