@@ -21,10 +21,9 @@ def replay(
     file: Path, model: str, unit: str, fresh: bool, output: Path, connection: dict[str, Any], reading: dict[str, Any]
 ) -> None:
     """Send FILE through a running server, and write what `covary score` writes."""
-    from covary_training.files import chunks
-
     import covary_tables
     from covary_service import Client
+    from covary_training.files import chunks
 
     with Client(**connection) as client:
         manifest = client.schema(model).manifest

@@ -1,6 +1,5 @@
 """`covary serve`."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "max_waiting_calls": (_COUNT, "Refuse calls while this many wait."),
     "max_waiting_values": (_COUNT, "Refuse batches while this many values (rows times tags) wait."),
     "unit_timeout": (click.FloatRange(min=1), "Seconds of silence before a unit's series go. Its state stays."),
-    "reload_interval": (click.FloatRange(min=0.01), "Seconds between looks at the model repository."),
+    "reload_interval": (click.FloatRange(min=0.01), "Seconds between looks at the models and credentials."),
     "drain_delay": (_SECONDS, "Seconds to go on serving, not ready, after SIGTERM."),
     "drain_timeout": (_SECONDS, "Seconds that calls in flight then get to finish."),
     "max_connection_age": (_SECONDS, "Seconds after which callers must reconnect, to spread them out; 0 for never."),
@@ -65,10 +64,9 @@ def serve(**settings: Any) -> None:
 
     MODELS is watched, and a changed bundle is swapped in without a failed call. Default: ./models, or COVARY_MODELS.
     """
-    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # read on import; gRPC's own notices are not JSON
-    from covary_service import server
+    from covary_service.process import serve
 
-    server.serve(Settings(**settings))
+    serve(Settings(**settings))
 
 
 COMMANDS = [serve]

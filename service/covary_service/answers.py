@@ -20,6 +20,10 @@ class Names:
     targets: tuple[str, ...]
 
     @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(self.tags)
+
+    @cached_property
     def encoded(self) -> bytes:
         """As the start of a `PackedResults`; parsing this is quicker than setting the names one by one."""
         return bytes(pb.PackedResults(tags=self.tags, targets=self.targets).SerializeToString())

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,17 +23,22 @@ from covary_service.stores.records import Key, Record, Store
 UNIT_SERIES, TARGET_SERIES = 11, 9  # what every unit exports, and adds for each target
 _SWEEP_SECONDS = 1.0
 _MOVED_SECONDS = 300.0  # a unit that has moved keeps its counters for this long, so that their last values are scraped
+_SLICE = 100  # units looked at between two turns of the event loop
 _MOVED_CHECKS = 1000  # units per request to the store
 
 
-@dataclass(frozen=True, slots=True)
-class Latest:
+class Latest(NamedTuple):
     """A unit's last row, and its state since."""
 
     served: Served
     values: Floats  # (m,) as measured
     results: Results  # of one row
     state: State
+
+    def detached(self) -> "Latest":
+        """With copies of the last row: views keep alive the whole batch that it was scored in."""
+        results = Results._make([part[-1:].copy() for part in self.results])
+        return self._replace(values=self.values.copy(), results=results)
 
     @property
     def answer(self) -> Answer:
@@ -100,11 +106,9 @@ class Board:
             view.rows[status] += statuses.count(status)
         if unit:
             if stored:
-                _log_restart(share.key, share.before, view.latest, served)
-            values = share.calls[-1].rows.values[-1]
-            if len(statuses) > 1 or results.status.base is not None:  # a view would keep the whole batch alive
-                values, results = values.copy(), Results._make([part[-1:].copy() for part in results])
-            view.latest, view.moved = Latest(served, values, results, scored.state), False
+                _log_restart(share.key, share.before, view, served)
+            latest = Latest(served, share.calls[-1].rows.values[-1], results, scored.state)
+            view.latest, view.moved = latest.detached() if len(statuses) > 1 else latest, False
         if scored.events:
             for kind, raised in enumerate(np.count_nonzero(scored.results.changes > 0, axis=0).tolist()):
                 view.alerts[kind] += raised
@@ -119,7 +123,7 @@ class Board:
         """Show the effect of a lab result or a command before the next row comes."""
         view = self.units.get(key)
         if view and view.latest and view.latest.served.version == served.version:
-            view.latest = Latest(view.latest.served, view.latest.values, view.latest.results, state)
+            view.latest = view.latest._replace(state=state)
 
     def last_record(self, key: Key) -> Record | None:
         view = self.units.get(key)
@@ -135,12 +139,18 @@ class Board:
             await asyncio.sleep(_SWEEP_SECONDS)
             now, timeout = time.time(), self._settings.unit_timeout
             quiet = []
-            for key, view in list(self.units.items()):
+            for count, key in enumerate(list(self.units), 1):
+                if count % _SLICE == 0:
+                    await asyncio.sleep(0)
+                if (view := self.units.get(key)) is None:
+                    continue
                 patience = min(timeout, _MOVED_SECONDS) if view.moved else timeout
                 if key[0] not in self._registry.models or now - view.arrived > patience:
                     self.drop(key)
                 elif view.latest and not view.moved and now - view.arrived > _SWEEP_SECONDS:
                     quiet.append(key)
+                    if view.latest.results.status.base is not None:
+                        view.latest = view.latest.detached()
             with suppress(StoreDown):
                 for start in range(0, len(quiet), _MOVED_CHECKS):
                     for key in await self._store.moved(quiet[start : start + _MOVED_CHECKS]):
@@ -155,15 +165,18 @@ class Board:
         return view
 
 
-def _log_restart(key: Key, before: Record | None, latest: Latest | None, served: Served) -> None:
+def _log_restart(key: Key, before: Record | None, view: UnitView, served: Served) -> None:
     """Say so when a unit's timers start again, and account for the alerts that this ends."""
     model, unit = key
-    if before is None and latest is not None:
+    latest = None if view.moved else view.latest
+    # A command may have carried the stored state over to this version already.
+    previous = latest.served.version if latest else before.state.version if before else served.version
+    if before is None and view.latest is not None:
         cause = "state_lost"
         log(cause, logging.ERROR, model=model, unit=unit)
-    elif before is not None and before.state.version != served.version:
+    elif previous != served.version:
         cause = "model_changed"
-        log(cause, model=model, unit=unit, version=served.version, replaces=before.state.version)
+        log(cause, model=model, unit=unit, version=served.version, replaces=previous)
     else:
         return
     for kind, standing in zip(ALERTS, latest.results.alerts[0] if latest else (), strict=False):

@@ -15,7 +15,8 @@ from covary_service.security import ANY_RIGHT, Access, Right
 Context: TypeAlias = grpc.aio.ServicerContext
 Behaviour = Callable[[Any, Context], Awaitable[Any]]
 
-_AHEAD_MESSAGES, _AHEAD_ROWS = 64, 2048  # how far a stream's reading may run ahead of its writing
+# How far a stream's reading may run ahead of its writing.
+_AHEAD_MESSAGES, _AHEAD_ROWS, _AHEAD_BYTES = 64, 2048, 1 << 20
 _STALL_SECONDS = 60.0  # for which a stream's reader may leave a large reply unread
 _LARGE_REPLY = 65_536  # bytes
 
@@ -182,7 +183,7 @@ class _Stream:
 
     def __init__(self, scoring: Scoring, context: Context) -> None:
         self._entries: deque[tuple[float, bytes, Pending | Exception]] = deque()
-        self._rows = 0
+        self._rows = self._bytes = 0
         self._has_entry, self._has_room = asyncio.Event(), asyncio.Event()
         self._ended = False
         self._error: Exception | None = None
@@ -198,6 +199,7 @@ class _Stream:
             await self._has_entry.wait()
         entry = self._entries.popleft()
         self._rows -= entry[2].rows if isinstance(entry[2], Pending) else 0
+        self._bytes -= len(entry[1])
         self._has_room.set()
         return entry
 
@@ -225,8 +227,9 @@ class _Stream:
                     return self.end(Unavailable(str(error)))
                 except Exception as error:
                     self._entries.append((started, data, error))
+                self._bytes += len(data)
                 self._has_entry.set()
-                while len(self._entries) >= _AHEAD_MESSAGES or self._rows >= _AHEAD_ROWS:
+                while len(self._entries) >= _AHEAD_MESSAGES or self._rows >= _AHEAD_ROWS or self._bytes >= _AHEAD_BYTES:
                     self._has_room.clear()
                     await self._has_room.wait()
         except Exception:  # gRPC has already given the caller a status

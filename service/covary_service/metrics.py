@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 import numpy as np
 import prometheus_client as prometheus
 from grpc import StatusCode
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from covary import commands
 from covary.rows import ALERTS, Status
@@ -57,20 +59,13 @@ class Metrics:
         self._board = board
         self._max_series = max_series
         self._dropped = 0
+        # Plain numbers: only the event loop counts, so the locks of prometheus-client's own would be a cost per call.
+        self._refusals: Counter[tuple[str, str]] = Counter()
+        self._durations: dict[str, list[float]] = {}  # by method: the count in each bucket, then the sum
         self._registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self._registry)
         self._registry.register(self)
-        self._requests = prometheus.Counter(
-            "covary_requests", "Calls and stream messages.", ["method", "code"], registry=self._registry
-        )
-        self._latency = prometheus.Histogram(
-            "covary_request_duration_seconds",
-            "From a request's arrival in the handler to its reply.",
-            ["method"],
-            buckets=_BUCKETS,
-            registry=self._registry,
-        )
         self.lab_results = prometheus.Counter(
             "covary_lab_results", "Lab results received.", ["outcome"], registry=self._registry
         )
@@ -79,19 +74,21 @@ class Metrics:
         prometheus.Gauge(f"covary_{name}", description, registry=self._registry).set_function(read)
 
     def refused(self, method: str, code: StatusCode) -> None:
-        self._requests.labels(method, code.name).inc()
+        self._refusals[method, code.name] += 1
 
     def timer(self, method: str) -> Callable[[float], None]:
         """A function that counts one successful request, given its `time.perf_counter()` on arrival."""
-        count, observe = self._requests.labels(method, "OK").inc, self._latency.labels(method).observe
+        durations = self._durations[method] = [0.0] * (len(_BUCKETS) + 2)
 
         def finished(started: float) -> None:
-            count()
-            observe(time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            durations[bisect_left(_BUCKETS, seconds)] += 1
+            durations[-1] += seconds
 
         return finished
 
     def collect(self) -> Iterator[Metric]:
+        yield from self._request_metrics()
         info = GaugeMetricFamily("covary_model_info", "The version in service.", labels=["model", "version"])
         period = GaugeMetricFamily("covary_model_period_seconds", "The time between rows.", labels=["model"])
         failed = GaugeMetricFamily("covary_model_load_failed", "1 while its folder does not load.", labels=["model"])
@@ -108,6 +105,17 @@ class Metrics:
         units = sum(bool(unit) and not view.moved for (_, unit), view in self._board.units.items())
         yield GaugeMetricFamily("covary_units", "Units that this server is scoring.", units)
         yield GaugeMetricFamily("covary_series_dropped", "Per-tag series left out for --max-series.", self._dropped)
+
+    def _request_metrics(self) -> Iterator[Metric]:
+        requests = CounterMetricFamily("covary_requests", "Calls and stream messages.", labels=["method", "code"])
+        latency = HistogramMetricFamily("covary_request_duration_seconds", "Until the reply.", labels=["method"])
+        for method, (*counts, seconds) in self._durations.items():
+            requests.add_metric([method, "OK"], sum(counts))
+            bounds = [*map(str, _BUCKETS), "+Inf"]
+            latency.add_metric([method], list(zip(bounds, accumulate(counts), strict=True)), seconds)
+        for labels, count in self._refusals.items():
+            requests.add_metric(labels, count)
+        yield from (requests, latency)
 
     async def render(self) -> bytes:
         # Units' lines are formatted here, a few at a time. prometheus-client would take several times as long,

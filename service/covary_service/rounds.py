@@ -11,7 +11,7 @@ from covary_service.board import Board
 from covary_service.errors import SequenceReused, StoreDown, Unavailable, WrongVersion
 from covary_service.registry import Served
 from covary_service.shares import Call, Scored, Share, score
-from covary_service.stores.records import Record, Store
+from covary_service.stores.records import Key, Record, Store
 
 ATTEMPTS = 20  # at a unit that other replicas are writing too
 
@@ -24,6 +24,17 @@ class Rounds:
     def __init__(self, store: Store, board: Board) -> None:
         self._store = store
         self._board = board
+
+    def run_now(self, key: Key, call: Call) -> bool:
+        """Settle one call without a turn of the event loop, if it needs no I/O."""
+        record = self._store.in_memory(key) if key[1] else None
+        if key[1] and (record is None or _is_retry(call, record)):
+            return False
+        scored = score(call.served, [Share(key, [call], record)])
+        if record is not None:
+            self._store.keep(scored[0].change())
+        self._deliver(call.served, scored)
+        return True
 
     async def run(self, served: Served, shares: list[Share], threads: Executor | None) -> None:
         """Settle every call. Either all the shares name a unit, or none does."""
@@ -58,10 +69,8 @@ class Rounds:
         work = []
         for share, record in zip(shares, records, strict=True):
             calls = share.calls
-            if record is not None:
-                last = record.state.sequence
-                if any(call.sequence is not None and call.sequence <= last for call in calls):
-                    calls = [rest for call in calls if (rest := await self._unseen(share, call, record))]
+            if record is not None and any(_is_retry(call, record) for call in calls):
+                calls = [rest for call in calls if (rest := await self._unseen(share, call, record))]
             if calls:
                 work.append(Share(share.key, calls, record))
         if not work:
@@ -106,6 +115,10 @@ async def _score(served: Served, shares: list[Share], threads: Executor | None, 
     if threads is None:
         return score(served, shares, stored)
     return await asyncio.get_running_loop().run_in_executor(threads, score, served, shares, stored)
+
+
+def _is_retry(call: Call, record: Record) -> bool:
+    return call.sequence is not None and call.sequence <= record.state.sequence
 
 
 def _unanswered(shares: list[Share]) -> list[Share]:

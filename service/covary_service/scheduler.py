@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
@@ -13,6 +13,7 @@ from covary.rows import Rows
 from covary_service.answers import Answer
 from covary_service.board import Board
 from covary_service.errors import OverLimit, Overloaded
+from covary_service.gathering import Gathering
 from covary_service.registry import Served
 from covary_service.rounds import Rounds
 from covary_service.settings import MAX_TIME, MAX_VALUES, Settings
@@ -38,6 +39,8 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         self._queues: dict[Key, deque[Call | Turn]] = {}  # a unit is here while it has work waiting or running
         self._ready: list[Lane] = []  # those with none running
+        self._free_rounds = store.concurrent_rounds
+        self._gathering = Gathering(self._dispatch)
         self._tasks: set[asyncio.Task[None]] = set()
 
     def check_size(self, served: Served, rows: int) -> None:
@@ -48,6 +51,15 @@ class Scheduler:
             most = min(self._settings.max_rows, MAX_VALUES // served.width)
             raise OverLimit(f"{rows} rows in one call; the limit for this model is {most}: send smaller batches")
 
+    async def lay_out(self, served: Served, rows: int, read: Callable[[], Rows]) -> Rows:
+        """Do a slow conversion in a thread. Its rows count as waiting meanwhile."""
+        self._require_room(rows, served.width)
+        self._count(rows, served.width, 1)
+        try:
+            return await self._loop.run_in_executor(self.threads, read)
+        finally:
+            self._count(rows, served.width, -1)
+
     def submit(self, served: Served, unit: str, rows: Rows, sequence: int | None) -> asyncio.Future[Answer]:
         """Queue rows that are in the model's order. Once queued they are scored, even if the caller goes away."""
         if sequence is not None:
@@ -57,16 +69,14 @@ class Scheduler:
                 raise ValueError(f"sequence {sequence} is negative or too large")
         if rows.times is not None and np.count_nonzero(np.abs(rows.times) > MAX_TIME):
             raise ValueError("a row's time is infinite or thousands of years away; times are in seconds since 1970")
-        settings, size = self._settings, rows.values.size
-        # Single rows do not count as values, so that large batches cannot crowd them out.
-        crowded = len(rows.values) > 1 and 0 < self._waiting_values > settings.max_waiting_values - size
-        if crowded or self.waiting_calls >= settings.max_waiting_calls:
-            raise Overloaded("the server is overloaded; nothing was scored: try again shortly")
+        self._require_room(len(rows.values), served.width)
         key = (served.name, unit)
         self._board.admit(served, key)
         call = Call(served, rows, sequence, self._loop.create_future())
-        self._count(call, 1)
-        self._enqueue(key, call)
+        alone = not self._gathering.worthwhile() and key not in self._queues
+        if not (alone and _work(served, len(rows.values)) <= _INLINE_WORK and self._rounds.run_now(key, call)):
+            self._count(len(rows.values), served.width, 1)
+            self._enqueue(key, call)
         return call.reply
 
     @asynccontextmanager
@@ -86,10 +96,16 @@ class Scheduler:
             await asyncio.sleep(0.01)
         self.threads.shutdown()
 
-    def _count(self, call: Call, sign: int) -> None:
+    def _require_room(self, rows: int, width: int) -> None:
+        # Single rows do not count as values, so that large batches cannot crowd them out.
+        crowded = rows > 1 and 0 < self._waiting_values > self._settings.max_waiting_values - rows * width
+        if crowded or self.waiting_calls >= self._settings.max_waiting_calls:
+            raise Overloaded("the server is overloaded; nothing was scored: try again shortly")
+
+    def _count(self, rows: int, width: int, sign: int) -> None:
         self.waiting_calls += sign
-        if len(call.rows.values) > 1:
-            self._waiting_values += sign * call.rows.values.size
+        if rows > 1:
+            self._waiting_values += sign * rows * width
 
     def _enqueue(self, key: Key, item: Call | Turn) -> None:
         queue = self._queues.get(key)
@@ -108,9 +124,12 @@ class Scheduler:
             del self._queues[key]
 
     def _make_ready(self, lane: Lane) -> None:
-        if not self._ready:
-            self._loop.call_soon(self._dispatch)
         self._ready.append(lane)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._ready and self._free_rounds > 0:
+            self._gathering.dispatch_soon()
 
     def _dispatch(self) -> None:
         lanes, self._ready = self._ready, []
@@ -124,7 +143,7 @@ class Scheduler:
                 continue
             served = head.served
             calls, rows = _take(queue, served)
-            work = rows * max(served.width, 48) ** 2
+            work = _work(served, rows)
             if work > _INLINE_WORK:
                 self._start(self._round(served, [Share(key, calls)], self.threads))
                 continue
@@ -132,6 +151,7 @@ class Scheduler:
             if room.get(kind, -1) < work:
                 # The round runs once this function has returned, and so sees all that is added to its list.
                 filling[kind], room[kind] = [], _INLINE_WORK
+                self._free_rounds -= 1
                 self._start(self._round(served, filling[kind], None))
             filling[kind].append(Share(key, calls))
             room[kind] -= work
@@ -145,10 +165,16 @@ class Scheduler:
         try:
             await self._rounds.run(served, shares, threads)
         finally:
+            self._free_rounds += threads is None
+            self._wake()
             for share in shares:
                 self._release(share.key)
                 for call in share.calls:
-                    self._count(call, -1)
+                    self._count(len(call.rows.values), served.width, -1)
+
+
+def _work(served: Served, rows: int) -> int:
+    return rows * max(served.width, 48) ** 2
 
 
 def _take(queue: deque[Call | Turn], served: Served) -> tuple[list[Call], int]:

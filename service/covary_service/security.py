@@ -1,17 +1,21 @@
 """Who may do what: TLS, client certificates and bearer tokens, for both ports."""
 
+import asyncio
 import hashlib
 import ipaddress
+import logging
 import os
 import socket
 import ssl
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Flag
+from pathlib import Path
 from typing import Any
 
 import grpc
 
+from covary_service.logs import log
 from covary_service.settings import Settings
 
 MIN_TOKEN = 16  # characters
@@ -46,7 +50,10 @@ class Access:
         text = settings.tokens_file.read_text("utf-8") if settings.tokens_file else os.environ.get("COVARY_TOKENS")
         self._holders = {} if text is None else _parse_tokens(text)
         self.needs_token = bool(self._holders)
-        self.web_context = self._web_context()
+        self._pair = tuple(file.read_bytes() for file in (settings.tls_key, settings.tls_cert) if file)
+        self.web_context = None
+        if self._pair:
+            self.web_context = self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), settings.tls_client_ca)
         authenticates = self.needs_token or self.needs_certificate
         self.local_only = not authenticates and not settings.insecure
         if not (self.web_context and authenticates) and not settings.insecure and not is_loopback(settings.host):
@@ -76,19 +83,52 @@ class Access:
         return f"{operator} ({', '.join(proved) or 'unauthenticated'})".lstrip()
 
     def grpc_credentials(self) -> grpc.ServerCredentials | None:
-        cert, key, authority = self._settings.tls_cert, self._settings.tls_key, self._settings.tls_client_ca
-        if cert is None or key is None:
+        if self.web_context is None:
             return None
-        roots = authority.read_bytes() if authority else None
-        return grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())], roots, self.needs_certificate)
+        roots = self._settings.tls_client_ca.read_bytes() if self._settings.tls_client_ca else None
+        offered = self._pair
 
-    def _web_context(self) -> ssl.SSLContext | None:
-        cert, key, authority = self._settings.tls_cert, self._settings.tls_key, self._settings.tls_client_ca
-        if cert is None:
-            return None
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        def renewed() -> grpc.ServerCertificateConfiguration | None:
+            """gRPC asks before each handshake."""
+            nonlocal offered
+            if offered is self._pair:
+                return None
+            offered = self._pair
+            return grpc.ssl_server_certificate_configuration([offered], roots)
+
+        first = grpc.ssl_server_certificate_configuration([offered], roots)
+        return grpc.dynamic_ssl_server_credentials(first, renewed, self.needs_certificate)
+
+    async def watch(self) -> None:
+        """Take up a renewed certificate or an edited tokens file."""
+        settings = self._settings
+        await asyncio.gather(
+            _on_change([settings.tokens_file], settings.reload_interval, self._renew_tokens),
+            _on_change([settings.tls_key, settings.tls_cert], settings.reload_interval, self._renew_certificate),
+        )
+
+    def _renew_tokens(self, contents: tuple[bytes, ...]) -> bool:
+        text, before = contents[0].decode(errors="replace"), self._holders
         try:
-            context.load_cert_chain(cert, key, password="")  # never prompt for one
+            self._holders = _parse_tokens(text)
+        except ValueError:
+            # A slip in the file neither locks everyone out, nor keeps a token that was taken out of it.
+            listed = {_digest(word) for _, fields in _entries(text) for word in fields}
+            self._holders = {digest: holder for digest, holder in before.items() if digest in listed}
+            raise
+        return self._holders != before
+
+    def _renew_certificate(self, pair: tuple[bytes, ...]) -> bool:
+        if self.web_context is None or pair == self._pair:
+            return False
+        self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))  # a bad pair must not reach the one in use
+        self._load_into(self.web_context)
+        self._pair = pair
+        return True
+
+    def _load_into(self, context: ssl.SSLContext, authority: Path | None = None) -> ssl.SSLContext:
+        try:
+            context.load_cert_chain(str(self._settings.tls_cert), self._settings.tls_key, password="")  # never prompt
             if authority:
                 context.load_verify_locations(authority)
                 context.verify_mode = ssl.CERT_OPTIONAL  # probes bring none; every other path checks for it
@@ -98,6 +138,26 @@ class Access:
                 "they must be PEM, and the key must be unencrypted and belong to the certificate"
             ) from error
         return context
+
+
+async def _on_change(paths: list[Path | None], interval: float, renew: Callable[[tuple[bytes, ...]], bool]) -> None:
+    """Call `renew` with contents that are new, once two looks agree on them: a file may be half written."""
+    files, seen, used = [path for path in paths if path], None, None
+    while files:
+        await asyncio.sleep(interval)
+        try:
+            contents = await asyncio.to_thread(lambda: tuple(file.read_bytes() for file in files))
+        except OSError:
+            contents = (b"",) * len(files)
+        if contents == seen and contents != used:
+            used = contents
+            try:
+                if renew(contents):
+                    log("credentials_reloaded", files=files)
+            except (OSError, ValueError) as error:
+                log("credentials_unusable", logging.ERROR, files=files, error=str(error))
+        seen = contents
+    await asyncio.Future()  # the server stops when a background task ends
 
 
 def is_loopback(host: str) -> bool:
@@ -112,10 +172,7 @@ def is_loopback(host: str) -> bool:
 def _parse_tokens(text: str) -> dict[bytes, Holder]:
     # Errors give the line's number and none of its text, which may be a secret in the wrong column.
     holders: dict[bytes, Holder] = {}
-    for number, line in enumerate(text.splitlines(), 1):
-        fields = line.split()
-        if not fields or fields[0].startswith("#"):
-            continue
+    for number, fields in _entries(text):
         if len(fields) != 3 or not set(fields[1].upper().split(",")) <= set(Right.__members__):
             raise ValueError(f"tokens, line {number}: expected NAME RIGHTS TOKEN, with rights from read,score,operate")
         name, rights, token = fields
@@ -127,6 +184,11 @@ def _parse_tokens(text: str) -> dict[bytes, Holder]:
     if not holders:
         raise ValueError("the list of tokens is empty: add a line of NAME RIGHTS TOKEN")
     return holders
+
+
+def _entries(text: str) -> list[tuple[int, list[str]]]:
+    lines = enumerate(map(str.split, text.splitlines()), 1)
+    return [(number, fields) for number, fields in lines if fields and not fields[0].startswith("#")]
 
 
 def _digest(token: str) -> bytes:

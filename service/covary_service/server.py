@@ -1,11 +1,10 @@
-"""`covary serve`: puts the parts together, runs them, and drains them on a signal."""
+"""The server: puts the parts together, runs them, and drains them on a signal."""
 
 import asyncio
 import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -21,7 +20,7 @@ from covary_service.errors import StoreDown
 from covary_service.handlers import Guard, Handlers
 from covary_service.kserve import messages as kserve
 from covary_service.kserve.servicer import InferenceServicer
-from covary_service.logs import json_logs, log
+from covary_service.logs import log
 from covary_service.metrics import Metrics
 from covary_service.registry import Registry
 from covary_service.scheduler import Scheduler
@@ -36,23 +35,8 @@ from covary_service.web import application
 _SERVICES = (PATH.strip("/"), kserve.SERVICE)
 
 
-def serve(settings: Settings) -> None:
-    """Run until SIGTERM or SIGINT."""
-    # A thread that is converting a large batch gives the GIL back this soon; the default would stall other calls.
-    sys.setswitchinterval(0.0005)
-    with json_logs(settings.log_level), asyncio.Runner(loop_factory=_new_loop) as runner:
-        runner.run(_serve(settings))
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
-
-
-async def _serve(settings: Settings) -> None:
+async def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT."""
     stopping = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -100,7 +84,9 @@ class Server:
         await self.registry.refresh()
         self.board.restore(arrivals)
         tasks += map(asyncio.create_task, (self.registry.watch(settings.reload_interval), self.board.maintain()))
+        tasks.append(asyncio.create_task(self.access.watch()))
         gc.freeze()  # full collections would otherwise walk every imported module, for tens of milliseconds
+        gc.enable()
         log(
             "serving",
             host=settings.host,

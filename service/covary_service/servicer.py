@@ -1,6 +1,5 @@
 """covary's own API for scoring and for models: converts messages, and delegates."""
 
-import asyncio
 from functools import partial
 
 import grpc
@@ -36,7 +35,7 @@ class Servicer:
         if not request.HasField("packed"):
             self._scheduler.check_size(served, by_name)
             read = partial(named.read_rows, served, request.rows)
-            rows = await asyncio.get_running_loop().run_in_executor(self._scheduler.threads, read) if slow else read()
+            rows = await self._scheduler.lay_out(served, by_name, read) if slow else read()
         elif by_name:
             raise ValueError("give either rows or packed, not both")
         else:

@@ -105,7 +105,7 @@ def _joined(parts: Sequence[Rows]) -> Rows:
     values, times, distrusted, ages = zip(*parts, strict=True)
 
     def optional(arrays: Sequence[NDArray[Any] | None], absent: float, axes: int) -> NDArray[Any] | None:
-        if all(array is None for array in arrays):
+        if not [array for array in arrays if array is not None]:
             return None
         pairs = zip(arrays, values, strict=True)
         return np.concatenate([np.full(like.shape[:axes], absent) if got is None else got for got, like in pairs])

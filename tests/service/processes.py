@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from covary_service import Client
 
-COVARY = [sys.executable, "-c", "from covary_cli.main import main; main()"]
+COVARY = [sys.executable, "-m", "covary_cli"]
 
 
 def until(condition, seconds=30):

@@ -42,6 +42,21 @@ def test_a_matrix_and_a_tensor_per_tag_give_the_engines_answers(infer):
         np.testing.assert_allclose(got, [wanted.indices[:, 0], wanted.corrected[:, 1]])
 
 
+def test_single_rows_get_every_result_column(infer, unit):
+    rows = plant.faulty(50)
+    columns = plant.model().schema.columns(expected(rows))
+    for i in range(50):
+        inputs = [tensor("rows", rows.values[i : i + 1]), tensor("time", rows.times[i : i + 1])]
+        reply = infer(inputs, parameters={"unit": {"string_param": unit}})
+        assert [output.name for output in reply.outputs] == list(columns)
+        for output, raw in zip(reply.outputs, reply.raw_output_contents, strict=True):
+            if output.datatype == "BYTES":
+                assert raw[4:].decode() == columns[output.name][i]
+            else:
+                (got,) = np.frombuffer(raw, {"BOOL": bool, "FP64": float}[output.datatype])
+                assert got == pytest.approx(columns[output.name][i])
+
+
 def test_bad_inputs_name_their_cause(infer):
     values, tag = healthy(2).values, plant.model().schema.tags[0]
     matrix = tensor("rows", values)

@@ -1,6 +1,7 @@
 """Starting, stopping and being killed."""
 
 import asyncio
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
+from covary.rows import Reason
 from covary_cli.main import main
 from covary_cli.serve import serve
 from covary_service import AsyncClient
@@ -97,6 +99,22 @@ def test_sigterm_drains_and_streams_resume_with_no_row_lost_or_doubled(own):
         caller.join(60)
     for received in answers.values():
         assert_same(received, expected(rows))
+
+
+def test_a_full_disk_is_reported_and_outlived(own):
+    rows, unlimited = faulty(), resource.RLIM_INFINITY
+    with own.client() as client:
+        answers = [client.score("reactor", table(rows, 0, 60), unit="disk")]
+        resource.prlimit(own.process.pid, resource.RLIMIT_FSIZE, (len(own.log_text()) + 8000, unlimited))
+        with refused("UNAVAILABLE", "state store"):
+            client.command("reactor", "disk", "freeze_bias", plant.model().schema.targets[0])
+        row = client.score("reactor", table(rows, 60, 61), unit="disk").row()
+        assert Reason.STATE_UNAVAILABLE in row.reasons and row.collinearity_alert
+        resource.prlimit(own.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+        until(lambda: own.metric("covary_store_up"))
+        answers.append(client.score("reactor", table(rows, 60), unit="disk"))
+        assert not client.unit("reactor", "disk").commands
+    assert_same(answers, expected(rows))
 
 
 def test_a_busy_port_is_an_error(own, tmp_path):

@@ -17,6 +17,7 @@ from covary_service.v1 import covary_pb2 as pb
 from covary_service.v1.covary_pb2_grpc import CovaryServiceStub
 from tests.service import plant
 from tests.service.plant import assert_same, by_name, expected, faulty, healthy, refused, singly, table
+from tests.service.processes import until
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +164,18 @@ def test_a_stream_answers_what_it_was_given_before_its_source_failed(client, uni
     assert len(answers) == 3
 
 
+def test_large_batches_hold_up_neither_health_checks_nor_other_units(client, channel, unit):
+    values = np.resize(healthy().values, (10_000, len(plant.model().schema.tags)))
+    packed = pb.PackedRows(tags=plant.model().schema.tags, values=values.tobytes())
+    request = pb.ScoreRequest(model="reactor", unit=unit, packed=packed)
+    large = [CovaryServiceStub(channel).Score.future(request) for _ in range(20)]
+    until(lambda: any(call.done() for call in large))
+    health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
+    client.score("reactor", table(healthy(1)), unit=unit + " other")
+    assert not all(call.done() for call in large)
+    assert {call.code() for call in large} == {grpc.StatusCode.OK}
+
+
 def test_models_health_and_reflection(client, channel):
     model, described = plant.model(), client.describe("reactor")
     assert ("reactor", model.version, "") in [(entry.name, entry.version, entry.error) for entry in client.models()]
@@ -196,4 +209,4 @@ def test_replay_writes_what_score_writes(server, tmp_path, unit):
 def test_the_server_loads_no_training_library(server):
     mapped = Path(f"/proc/{server.process.pid}/maps").read_text()
     assert "/numpy/" in mapped
-    assert not [name for name in ("pandas", "sklearn", "matplotlib") if f"/{name}/" in mapped]
+    assert not [name for name in ("pandas", "sklearn", "matplotlib", "scipy/linalg") if f"/{name}/" in mapped]

@@ -3,6 +3,7 @@ import datetime
 import ipaddress
 import socket
 import ssl
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -12,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from covary_cli.main import main
-from covary_service import Client
+from covary_service import Client, ServiceError
 from covary_service.kserve.messages import POOL, SERVICE
 from covary_service.security import Access
 from covary_service.settings import Settings
@@ -133,6 +134,26 @@ def test_a_malformed_request_does_not_put_its_token_in_the_log(secure, keys):
             connection.sendall(f"GET /metrics HTTP/1.1\r\nAuthorization: Bearer {TOKENS['read']}\0\r\n\r\n".encode())
             assert b" 400 " in connection.recv(100)
     assert "secret" not in secure.log_text()
+
+
+def test_tokens_and_the_certificate_are_replaced_without_a_restart(secure, keys):
+    def works(token):
+        with secure.client(token=token, **identity(keys)) as client, suppress(ServiceError):
+            return client.models()
+
+    tokens, new = (keys / "tokens").read_text(), "secret-new-0123456789"
+    (keys / "tokens").write_text(tokens + f"new read {new}\n")
+    until(lambda: works(new))
+    (keys / "tokens").write_text(tokens + f"# new read {new}\na slip\n")
+    until(lambda: not works(new))
+    assert works(TOKENS["read"])
+    (keys / "server.key").write_bytes((keys / "stranger.key").read_bytes())
+    until(lambda: len(secure.events("credentials_unusable")) == 2)
+    assert works(TOKENS["read"]) and secure.get("/livez", context=web_context(keys))[0] == 200
+    (keys / "tokens").write_text(tokens)
+    certify(keys, "server")
+    until(lambda: works(TOKENS["read"]))
+    assert secure.get("/livez", context=web_context(keys))[0] == 200
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])

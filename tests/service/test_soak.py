@@ -43,9 +43,10 @@ def feed(addresses, unit, done):
 
 def test_no_row_is_lost_and_memory_stays_flat(tmp_path):
     models, done, memory = install(tmp_path / "models" / "reactor"), threading.Event(), []
+    ageing = ("--max-connection-age", SECONDS / 10, "--drain-timeout", 1)
     with ExitStack() as stack:
         redis = stack.enter_context(Redis(tmp_path))
-        steady = stack.enter_context(Server(models, tmp_path / "steady", "--state", redis.url))
+        steady = stack.enter_context(Server(models, tmp_path / "steady", "--state", redis.url, *ageing))
         victim = stack.enter_context(Server(models, tmp_path / "victim", "--state", redis.url))
         pool = stack.enter_context(ThreadPoolExecutor(UNITS + ROUNDS))
         stack.callback(done.set)

@@ -61,7 +61,7 @@ class Connection:
         if tls or ca_file or cert_file:
             pems = [None if file is None else Path(file).read_bytes() for file in (ca_file, key_file, cert_file)]
             self._channel = self._channels.secure_channel(address, grpc.ssl_channel_credentials(*pems), _OPTIONS)
-        elif token and not insecure and not _is_local(address):
+        elif token and not insecure and not is_local(address):
             raise ValueError(f"the token would travel to {address} unencrypted: use TLS, or allow it with `insecure`")
         else:
             self._channel = self._channels.insecure_channel(address, _OPTIONS)
@@ -87,7 +87,7 @@ class Connection:
         return ServiceError(code, f"no answer from {self._address}: {message}" if lost else message)
 
 
-def _is_local(address: str) -> bool:
+def is_local(address: str) -> bool:
     entries = address.removeprefix("ipv4:").removeprefix("ipv6:").split(",")
     return all(is_loopback(entry.rpartition(":")[0].strip("[]")) for entry in entries)
 

@@ -18,7 +18,6 @@ Send = Callable[[pb.ScoreStreamRequest | None], None]  # None closes the stream
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 # How a stream ends when its server or connection does. The server's own refusals come as messages.
 _BROKEN = {grpc.StatusCode[name] for name in ("UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN")}
-_HEALTHY_SECONDS = 30.0  # longer than it takes to fail to connect
 
 
 class Outbox:
@@ -32,7 +31,6 @@ class Outbox:
         self._send: Send = lambda _: None
         self._closed = False
         self._source_error: BaseException | None = None
-        self._connected_at = 0.0
         self._failing_since: float | None = None
 
     def has_room(self, rows: int) -> bool:
@@ -52,7 +50,7 @@ class Outbox:
     def connect(self, send: Send) -> None:
         """Send on a new stream from now on, starting with all that is unanswered."""
         self._send(None)
-        self._send, self._connected_at = send, time.monotonic()
+        self._send = send
         for request, _ in self._unanswered:
             send(request)
         if self._closed:
@@ -77,9 +75,9 @@ class Outbox:
         """Seconds to wait before the next stream. Raises the error if it is final, or has gone on for too long."""
         error = error or ServiceError(grpc.StatusCode.UNAVAILABLE, "the server ended the stream early")
         now = time.monotonic()
-        was_idle = not self._unanswered and now - self._connected_at > _HEALTHY_SECONDS
-        if self._failing_since is None or was_idle:
+        if self._failing_since is None or not self._unanswered:  # no row is waiting, so there is no hurry
             self._failing_since = now
         if error.code not in _BROKEN or now - self._failing_since > self._patience:
             raise error
-        return min(0.05 + (now - self._failing_since) / 2, 2.0) * random.uniform(0.5, 1.0)
+        pause = min(0.05 + (now - self._failing_since) / 2, 2.0) if self._unanswered else 0.5
+        return pause * random.uniform(0.5, 1.0)

@@ -1,23 +1,21 @@
 """The protocol's RPCs: converts messages, and delegates."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
 import grpc
-import numpy as np
 from google.protobuf.message import DecodeError
 
-from covary.names import match
-from covary.rows import Rows
 from covary_service.answers import Answer
 from covary_service.errors import WrongVersion
 from covary_service.handlers import Context, Handlers, Pending
 from covary_service.kserve import tensors
 from covary_service.kserve.messages import SERVICE, message
-from covary_service.registry import Registry, Served
+from covary_service.kserve.outputs import Outputs
+from covary_service.registry import Registry
 from covary_service.scheduler import Scheduler
 from covary_service.security import ANY_RIGHT
 
@@ -33,6 +31,7 @@ class InferenceServicer:
         self._registry = registry
         self._scheduler = scheduler
         self._ready = ready
+        self._outputs = lru_cache(maxsize=256)(Outputs)
 
     def add_to(self, handlers: Handlers) -> None:
         def add(method: str, fields: Callable[[Any], dict[str, object]]) -> None:
@@ -57,19 +56,13 @@ class InferenceServicer:
             raise ValueError("the parameter 'unit' must be a string")
         if not isinstance(sequence, int | None) or isinstance(sequence, bool):
             raise ValueError("the parameter 'sequence' must be an integer")
-        known = served.schema.column_names
-        wanted = [match(output.name, known, "output") for output in request.outputs] or known
-        if len(set(wanted)) < len(wanted):
-            raise ValueError("an output is requested twice")
+        outputs = self._outputs(served.schema, tuple([output.name for output in request.outputs]))
         inputs = tensors.inputs_of(request)
         count = inputs[0].shape[0]
         self._scheduler.check_size(served, count)
         slow = count * served.width > _INLINE_VALUES
-        if slow and len(inputs) > 1:
-            loop = asyncio.get_running_loop()
-            rows = await loop.run_in_executor(self._scheduler.threads, tensors.read_rows, served, inputs)
-        else:
-            rows = tensors.read_rows(served, inputs)
+        read = partial(tensors.read_rows, served, inputs)
+        rows = await self._scheduler.lay_out(served, count, read) if slow and len(inputs) > 1 else read()
         request_id = request.id
 
         def encode(answer: Answer) -> bytes:
@@ -78,10 +71,7 @@ class InferenceServicer:
             outer = _StreamResponse() if streamed else _Response()
             response = outer.infer_response if streamed else outer
             response.model_name, response.model_version, response.id = served.name, answer.model_version, request_id
-            columns = served.schema.columns(answer.results)
-            for name in wanted:
-                response.outputs.add(name=name, datatype=tensors.datatype_of(columns[name]), shape=(count,))
-                response.raw_output_contents.append(tensors.raw_contents(columns[name]))
+            outputs.write(answer.results, response)
             return bytes(outer.SerializeToString())
 
         reply = self._scheduler.submit(served, "" if unit is None else str(unit), rows, sequence)
@@ -99,7 +89,8 @@ class InferenceServicer:
 
     def _model_metadata(self, request: Any) -> dict[str, object]:
         served = self._registry.get(request.name, request.version)
-        tags = served.model.manifest.tags
+        tags, outputs = served.model.manifest.tags, self._outputs(served.schema, ())
+        types = zip(outputs.names, outputs.datatypes, strict=True)
         return {
             "name": served.name,
             "versions": [served.version],
@@ -107,7 +98,7 @@ class InferenceServicer:
             "inputs": [
                 {"name": tag.name, "datatype": "BYTES" if tag.levels else "FP64", "shape": [-1]} for tag in tags
             ],
-            "outputs": [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in _output_types(served)],
+            "outputs": [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in types],
         }
 
     def _repository_index(self, request: Any) -> dict[str, object]:
@@ -124,9 +115,3 @@ def _parameter(request: Any, name: str) -> object:
         return None
     parameter = request.parameters[name]
     return getattr(parameter, parameter.WhichOneof("parameter_choice") or "string_param")
-
-
-def _output_types(served: Served) -> list[tuple[str, str]]:
-    """Read off the answer to an empty row, so that they cannot differ from what calls get."""
-    results, _ = served.model.step(served.fresh_state, Rows(np.full((1, served.width), np.nan)))
-    return [(name, tensors.datatype_of(column)) for name, column in served.schema.columns(results).items()]

@@ -1,4 +1,4 @@
-"""Input tensors to rows, and result columns to output tensors."""
+"""Input tensors as rows."""
 
 import math
 import struct
@@ -57,11 +57,11 @@ def inputs_of(request: Any) -> list[Tensor]:
 def read_rows(served: Served, tensors: Sequence[Tensor]) -> Rows:
     schema, n, m = served.schema, tensors[0].shape[0], served.width
     times = distrusted = ages = matrix = None
-    names, columns = [], []
+    names, columns, tags = [], [], served.names.known
     for tensor in tensors:
         name, wide = tensor.name, math.prod(tensor.shape[1:]) != 1
         tag, _, part = name.rpartition(".")
-        if name in schema.tags:
+        if name in tags:
             part = ""
         elif name == "time":
             if tensor.datatype not in ("FP64", "INT64", "UINT64", "UINT32", "INT32"):
@@ -77,7 +77,7 @@ def read_rows(served: Served, tensors: Sequence[Tensor]) -> Rows:
             else:
                 ages = np.full((n, m), np.nan) if ages is None else ages
                 ages[:, where] = numbers
-        elif name not in schema.tags and (wide or name == "rows"):
+        elif name not in tags and (wide or name == "rows"):
             names.append("")
             matrix = _numbers(tensor, m).astype(np.float64)
         else:
@@ -89,17 +89,6 @@ def read_rows(served: Served, tensors: Sequence[Tensor]) -> Rows:
         given = Rows(np.concatenate(columns, axis=1, dtype=np.float64))
         matrix = in_model_order(given, served.positions(tuple(names)), m).values
     return Rows(matrix, times, distrusted, ages)
-
-
-def datatype_of(column: NDArray[Any]) -> str:
-    return {"O": "BYTES", "b": "BOOL"}.get(column.dtype.kind, "FP64")
-
-
-def raw_contents(column: NDArray[Any]) -> bytes:
-    if column.dtype.kind != "O":
-        return column.tobytes()
-    encoded = {text: _LENGTH.pack(len(data := text.encode())) + data for text in set(column)}
-    return b"".join(map(encoded.__getitem__, column))
 
 
 def _numbers(tensor: Tensor, columns: int) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """What a store keeps for a unit, and what every store must do."""
 
 import logging
+import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -46,6 +47,7 @@ class Store(ABC):
     """Every method that touches stored data raises StoreDown if it cannot. One unit has one operation at a time."""
 
     up = True
+    concurrent_rounds = math.inf  # of small calls; beyond this they wait, and so gather into larger rounds
 
     @abstractmethod
     async def load(self, keys: Sequence[Key]) -> list[Record | None]: ...
@@ -76,6 +78,14 @@ class Store(ABC):
     async def start(self) -> dict[Key, float]:
         """Connect, and give the time of the last row of each unit that this server was scoring when it stopped."""
         return {}
+
+    def in_memory(self, key: Key) -> Record | None:
+        """The unit's record, if it can be read and replaced with no I/O."""
+        return None
+
+    def keep(self, change: Change) -> None:
+        """`save_rows` for a record that came from `in_memory`."""
+        raise NotImplementedError
 
     async def moved(self, keys: Sequence[Key]) -> list[Key]:
         """The units whose last row was scored by another replica."""

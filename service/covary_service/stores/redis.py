@@ -54,6 +54,8 @@ return owners
 
 
 class RedisStore(Store):
+    concurrent_rounds = 2  # a round trip costs far more than a row
+
     def __init__(self, url: str, password_file: Path | None) -> None:
         password = password_file.read_text("utf-8").strip() if password_file else os.getenv("COVARY_STATE_PASSWORD")
         try:

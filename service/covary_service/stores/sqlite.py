@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from covary_service.errors import StoreDown
 from covary_service.retries import FirstAnswer, Span
-from covary_service.settings import RETRY_CALLS, RETRY_SECONDS
+from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.records import Change, Key, Record, Store
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class SqliteStore(Store):
 
     async def load(self, keys: Sequence[Key]) -> list[Record | None]:
         self._require_up()
-        records = [self._recent.get(key) or self._older.get(key) for key in keys]
+        records = [self.in_memory(key) for key in keys]
         if all(records):
             return records
         absent = [key for key, record in zip(keys, records, strict=True) if record is None]
@@ -64,15 +64,22 @@ class SqliteStore(Store):
         return [record or stored.get(key) for key, record in zip(keys, records, strict=True)]
 
     async def save_rows(self, changes: Sequence[Change]) -> list[bool]:
-        for key, _, record, answers in changes:
-            self._recent[key] = record
-            unwritten = self._unwritten.get(key)
-            if unwritten is None:
-                unwritten = self._unwritten[key] = deque(maxlen=RETRY_CALLS)
-            unwritten.extend(answers)
-            while len(unwritten) > len(record.spans):
-                unwritten.popleft()
+        for change in changes:
+            self.keep(change)
         return [True] * len(changes)
+
+    def in_memory(self, key: Key) -> Record | None:
+        return (self._recent.get(key) or self._older.get(key)) if self.up else None
+
+    def keep(self, change: Change) -> None:
+        key, _, record, answers = change
+        self._recent[key] = record
+        unwritten = self._unwritten.get(key)
+        if unwritten is None:
+            unwritten = self._unwritten[key] = deque()
+        unwritten.extend(answers)
+        while len(unwritten) > len(record.spans):
+            unwritten.popleft()
 
     async def save_durably(self, change: Change) -> bool:
         def write() -> None:

@@ -1,0 +1,32 @@
+"""`covary serve`: settings of the whole process, some of which must come before the libraries are imported."""
+
+import asyncio
+import gc
+import os
+import sys
+from typing import Any, cast
+
+from covary_service.logs import json_logs, log
+from covary_service.settings import Settings
+
+
+def serve(settings: Settings) -> None:
+    if sys.platform == "win32":
+        raise ValueError("covary serve needs Linux or macOS; on Windows, run it in a container or under WSL")
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # gRPC's own notices are not JSON
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # scoring calls no BLAS, whose pool is sized by the host
+    # For the same reason numba need not import SciPy's to see whether it is there, which takes a fifth of the start.
+    sys.modules.setdefault("scipy.linalg", cast(Any, None))
+    # A thread that is converting a large batch gives the GIL back this soon; the default would stall other calls.
+    sys.setswitchinterval(0.0005)
+    gc.disable()  # until the models are loaded: nearly all that is made before then stays
+    gc.set_threshold(10_000)
+
+    import uvloop
+
+    from covary.jit import announce_compiling
+    from covary_service import server
+
+    announce_compiling(lambda message: log("compiling", message=message))
+    with json_logs(settings.log_level), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(server.run(settings))
