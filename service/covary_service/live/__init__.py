@@ -1,0 +1,1 @@
+"""The live page: a read-only view of every unit, on the metrics port."""

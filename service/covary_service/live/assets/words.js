@@ -1,0 +1,118 @@
+// Numbers, times and reason codes in an operator's words.
+
+export const CONDITIONS = { bad: "Bad", uncertain: "Uncertain", silent: "No data", good: "Good" };
+
+const FAULTS = {
+  out_of_service: "is out of service",
+  bad_quality: "has bad quality",
+  missing: "has no value",
+  stale: "is stale",
+  instrument_range: "is beyond its instrument range",
+  frozen: "is frozen",
+  spike: "has spiked",
+  inconsistent: "disagrees with the other sensors",
+};
+
+// Gravest first: a few words for the list, a headline, and what to do. `suspects` stands for all of FAULTS.
+const TROUBLES = {
+  not_running: ["Not running", "The unit is not running", "There is no estimate until it runs again."],
+  too_few_tags: ["Too few trusted tags", "Too few tags can be trusted", "There is no estimate. Check the data feed."],
+  process_upset: ["Process upset", "The process is upset", "No single sensor explains the readings. Check the plant, and confirm estimates with the lab."],
+  suspects: [],
+  extrapolation: ["Extrapolating", "The plant is outside the region that the model was trained on", "Confirm estimates with the lab, and retrain if this is the new normal."],
+  collinearity: ["Sensors disagree", "The sensors no longer agree with each other", "No sensor has been singled out yet."],
+  bias_at_limit: ["Lab bias at its limit", "The lab bias is at its limit", "The model has drifted from the lab. Check the lab results, then retrain."],
+  state_unavailable: ["State store down", "The server cannot reach its state store", "Rows are answered but not remembered."],
+  out_of_order: ["Rows out of order", "The last row came out of order", "Check the clock of the data feed."],
+  repeated: ["Repeated row", "The last row repeats an earlier time", "Check that only one feed sends this unit."],
+  gap: ["Gap in the rows", "Rows were missed", "This clears by itself once they come regularly."],
+  warming_up: ["Warming up", "The model is warming up", "This clears by itself once it has enough history."],
+};
+
+const CAUSES = {
+  sensor_fault: "Sensor fault",
+  process_upset: "Process upset",
+  outside_tag_range: "Outside the training range",
+  unseen_operating_point: "Operating point not seen in training",
+  back_within_limit: "Back within the limit",
+  not_running: "The unit stopped",
+};
+
+export const spaced = (code) => code.replaceAll("_", " ");
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const fault = (causes) => FAULTS[Object.keys(FAULTS).find((cause) => causes.includes(cause))];
+
+/** With enough digits to show a hundredth of `scale`. */
+export function number(value, scale = Math.abs(value)) {
+  if (value == null) return "–";
+  const decimals = Math.max(0, 2 - Math.floor(Math.log10(scale || 1)));
+  return (Math.abs(value) >= 1e10 || decimals > 9 ? value.toPrecision(4) : value.toFixed(decimals)).replace("-", "−");
+}
+
+export const reading = (tag, value) =>
+  tag.levels.length && value != null ? (tag.levels[value] ?? "unknown") : number(value, tag.scale);
+
+export const clock = (seconds, precise = true) => new Date(1000 * seconds).toTimeString().slice(0, precise ? 8 : 5);
+export const day = (seconds) => new Date(1000 * seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
+
+export function age(seconds) {
+  if (seconds < 120) return `${Math.max(0, Math.round(seconds))} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+function names(all, count = all.length) {
+  return all.slice(0, 3).join(", ") + (count > 3 ? ` and ${count - 3} more` : "");
+}
+
+function troubles(reasons, suspects) {
+  return Object.keys(TROUBLES).filter((name) => (name === "suspects" ? suspects.length : reasons.includes(name)));
+}
+
+/** A few words for the list of units. */
+export function summary({ condition, age: seconds, reasons, suspects }) {
+  if (condition === "silent") return `Last row ${age(seconds)} ago`;
+  const [worst] = troubles(reasons, suspects);
+  return worst === "suspects" ? `Suspect: ${suspects.join(", ")}` : (TROUBLES[worst]?.[0] ?? reasons.map(spaced).join(", "));
+}
+
+/** What is wrong with one unit, and what to do. */
+export function verdict(unit) {
+  if (unit.condition === "silent") {
+    return [`No row has come for ${age(unit.age)}`, `Check the data feed.${unit.times ? " What is shown below is old." : ""}`];
+  }
+  if (unit.condition === "good") return ["All checks pass", "No sensor is suspect, and neither alert stands."];
+  const suspects = unit.tags.filter((tag) => tag.causes.length);
+  const outside = unit.tags.filter((tag) => tag.outside).map((tag) => tag.name);
+  const [worst, ...others] = troubles(unit.reasons, suspects);
+  let [, headline, advice] = TROUBLES[worst] ?? ["", unit.reasons.map(spaced).join(", "), ""];
+  if (worst === "suspects") [headline, advice] = aboutSuspects(suspects, unit.suspect_count);
+  if (worst === "extrapolation" && outside.length) advice = `Out of range: ${names(outside)}. ${advice}`;
+  const also = others.filter((name) => name !== "collinearity" && name !== "suspects").map((name) => TROUBLES[name][0]);
+  return [headline, advice + (also.length ? ` Also: ${also.join(", ").toLowerCase()}.` : "")];
+}
+
+function aboutSuspects(suspects, count) {
+  if (count > 1) {
+    const all = names(suspects.map((tag) => tag.name), count);
+    return [`${count} tags are suspect: ${all}`, "Their corrected values are used instead. Check the instruments."];
+  }
+  const [tag] = suspects;
+  const corrected = `${reading(tag, tag.corrected)} ${tag.engineering_unit}`.trim();
+  const measured = tag.measured == null ? "" : `It reads ${reading(tag, tag.measured)}. `;
+  const action = tag.causes.includes("out_of_service") ? "" : " Check the instrument.";
+  return [`${tag.name} ${fault(tag.causes)}`, `${measured}The corrected value, ${corrected}, is used instead.${action}`];
+}
+
+/** An event's condition, title and detail. */
+export function story(event) {
+  if (event.type === "tag") {
+    const suspect = event.causes.length > 0;
+    return [suspect ? "uncertain" : "good", `${event.tag} ${suspect ? fault(event.causes) : "is trusted again"}`];
+  }
+  if (event.type === "command") {
+    return ["silent", `${capital(spaced(event.action))}: ${event.name}`, [event.who, event.note].filter(Boolean).join(": ")];
+  }
+  const tags = names(event.tags.map(({ tag }) => tag));
+  const detail = (CAUSES[event.cause] ?? spaced(event.cause)) + (tags && `: ${tags}`);
+  return [event.raised ? "uncertain" : "good", `${capital(event.kind)} alert ${event.raised ? "raised" : "cleared"}`, detail];
+}

@@ -1,0 +1,104 @@
+"""All that the page shows of one unit."""
+
+import time
+from dataclasses import asdict
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from covary import commands
+from covary.rows import ALERTS, reason_names
+from covary_service.board import Board, Latest
+from covary_service.live.fleet import condition
+from covary_service.live.recorder import Recorder, Trend
+from covary_service.stores.records import Key
+
+MOST_TAGS, MOST_CHARTS, MOST_EVENTS = 60, 4, 30
+
+Json = dict[str, Any]
+
+
+def describe(board: Board, recorder: Recorder, key: Key) -> Json | None:
+    """None for a unit that this server is not scoring."""
+    view, now = board.units.get(key), time.time()
+    if view is None or view.stateless or view.moved:
+        return None
+    head = {"model": key[0], "unit": key[1], "condition": condition(view, now), "age": now - view.arrived}
+    if (latest := view.latest) is None:
+        return head
+    trend, results = recorder.open(key, latest), latest.results
+    return head | {
+        "version": latest.served.version,
+        "reasons": reason_names(results.reasons.item()),
+        "times": trend.times.tolist(),
+        "indices": {
+            kind: {"values": trend.indices[:, k].tolist(), "alerts": trend.alerts[:, k].tolist()}
+            for k, kind in enumerate(ALERTS)
+        },
+        "targets": _targets(latest, trend),
+        "tags": _tags(latest, trend, now),
+        "tag_count": len(latest.values),
+        "suspect_count": int(np.count_nonzero(results.suspects)),
+        "events": _events(board, key, latest, trend),
+    }
+
+
+def _targets(latest: Latest, trend: Trend) -> list[Json]:
+    model, targets = latest.served.model, []
+    for t, (spec, lab) in enumerate(
+        zip(model.manifest.targets, commands.lab_summary(model, latest.state), strict=True)
+    ):
+        values, _, low, high = trend.estimates[:, t].T.tolist()
+        targets.append(
+            {
+                "name": spec.name,
+                "engineering_unit": spec.engineering_unit,
+                "values": values,
+                "low": low,
+                "high": high,
+                "status": trend.target_status[:, t].tolist(),
+                "labs": [{"time": at, "value": value, "outcome": how.name.lower()} for at, value, how in lab.results],
+                "lab_error": lab.error,
+                "expected_error": lab.expected_error,
+                "bias_frozen": lab.frozen,
+            }
+        )
+    return targets
+
+
+def _tags(latest: Latest, trend: Trend, now: float) -> list[Json]:
+    """The suspects first, then tags outside their range, then those that were suspect lately."""
+    results, specs, ledger = latest.results, latest.served.model.manifest.tags, latest.state.ledger
+    suspect, lately = results.suspects[0] > 0, trend.suspects.any(axis=0)
+    beyond = np.zeros(len(specs))
+    if results.alerts[0, ALERTS.index("extrapolation")]:
+        beyond = np.nan_to_num(np.abs(results.excess[0])) / [spec.margin for spec in specs]
+    # Among a few tags the model's order is easier to follow; among many, the cut must spare those that matter.
+    share = np.nan_to_num(np.abs(results.contributions[0])) * (len(specs) > MOST_TAGS)
+    tags = []
+    for place, j in enumerate(np.lexsort((-share, ~lately, -beyond, ~suspect))[:MOST_TAGS].tolist()):
+        spec = specs[j]
+        tag: Json = spec.model_dump(include={"name", "engineering_unit", "levels", "low", "high", "scale"})
+        tag |= {"measured": float(latest.values[j]), "corrected": float(results.corrected[0, j])}
+        tag |= {"causes": reason_names(int(results.suspects[0, j])), "outside": bool(beyond[j])}
+        expiry = ledger.out_of_service.get(spec.name, 0.0)
+        tag |= {"out_until": expiry if expiry > now else None, "offset": ledger.offsets.get(spec.name)}
+        if place < MOST_CHARTS and (suspect[j] or beyond[j] or lately[j]) and not spec.levels:
+            tag["trend"] = {name: getattr(trend, name)[:, j].tolist() for name in ("measured", "corrected", "suspects")}
+        tags.append(tag)
+    return tags
+
+
+def _events(board: Board, key: Key, latest: Latest, trend: Trend) -> list[Json]:
+    """Alerts, changes of suspects and operators' commands, newest first."""
+    alerts = [event for owner, event in board.events if owner == key]
+    found: list[Json] = [{"type": "alert", **asdict(event)} for event in alerts[-MOST_EVENTS:]]
+    found += [{"type": "command", "time": order.when, **order.model_dump()} for order in latest.state.ledger.log]
+    times, suspect = trend.times[len(trend.times) - len(trend.suspects) :], trend.suspects > 0
+    for before, j in np.argwhere(suspect[1:] != suspect[:-1])[-MOST_EVENTS:].tolist():
+        causes = reason_names(int(trend.suspects[before + 1, j]))
+        found.append(
+            {"type": "tag", "time": float(times[before + 1]), "tag": latest.served.names.tags[j], "causes": causes}
+        )
+    return sorted(found, key=itemgetter("time"))[::-1][:MOST_EVENTS]
