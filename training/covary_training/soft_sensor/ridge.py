@@ -17,6 +17,7 @@ PENALTIES = np.logspace(2, -9, 34)  # as shares of the mean eigenvalue
 # Errors that last from one result to the next let any slow tag pass for a cause. Weighting towards the changes
 # between results (generalised least squares) finds slopes that still hold after the plant has drifted.
 PERSISTENCES = (0.0, 0.8)
+DECISIVENESS = 30  # a penalty whose held-out squared error is 1/30 above the best counts 1/e as much
 REWEIGHTINGS = 2
 MOST_REWEIGHTED = 200  # features, in a quick measure
 
@@ -76,7 +77,7 @@ class Ridges:
         return cls(folds, learned, [total(fold.held, inside=True) for fold in folds])
 
     def lines(self, persistence: float, priors: Sequence[Floats] | None = None) -> list[Line]:
-        """At the penalty with the least held-out error. `priors` is how large each slope is expected to be."""
+        """Averaged over the penalties that validate about as well as the best. `priors` are expected sizes of slopes."""
         priors = priors or [np.ones(len(self.held[0].total) - 1)] * len(self.learned)
         paths = [_path(m.gram(persistence), prior) for m, prior in zip(self.learned, priors, strict=True)]
         squares = np.zeros(len(PENALTIES))
@@ -84,7 +85,9 @@ class Ridges:
             weights = np.vstack([path, -np.ones(len(PENALTIES))])
             squares += (weights * (held.gram(0.0) @ weights)).sum(axis=0)
             squares += held.count * ((held.mean - learned.mean) @ weights) ** 2
-        best = [path[:, squares.argmin()] for path in paths]
+        squares = np.maximum(squares, 1e-12)
+        odds = (squares.min() / squares) ** DECISIVENESS
+        best = [path @ odds / odds.sum() for path in paths]
         return [Line(w, float(m.mean[-1] - m.mean[:-1] @ w)) for w, m in zip(best, self.learned, strict=True)]
 
     def sparser(self, persistence: float, lines: list[Line]) -> list[Line]:

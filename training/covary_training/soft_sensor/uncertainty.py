@@ -6,8 +6,12 @@ from scipy.signal import correlate
 
 from covary.arrays import Floats, Ints
 from covary.manifest import Drift
+from covary_training.soft_sensor.folds import persistence
 
 COVERAGE = 0.9
+PERIODS = 10
+FULL_PERSISTENCE = 0.8
+MOST_WIDENING = 1.8
 LEAST_NOISE = 0.01  # of the errors' mean square
 
 
@@ -44,7 +48,13 @@ def independent_samples(y: Floats, errors: Floats) -> float:
 
 
 def half_width(errors: Floats, left_out: int) -> float:
-    """Of the 90% interval. The `left_out` outliers count as misses."""
-    count = len(errors)
-    level = min(COVERAGE * (count + left_out + 1) / count, 0.97)
-    return float(np.quantile(np.abs(errors), level))
+    """Of the 90% interval. The `left_out` outliers count as misses.
+
+    Held-out blocks lie among the training rows, and later rows do not. So as far as errors persist, which shows a
+    plant that changes, the interval is sized for the worst period so far rather than for the average one.
+    """
+    sizes = np.abs(errors)
+    usual = float(np.quantile(sizes, min(COVERAGE * (len(sizes) + left_out + 1) / len(sizes), 0.97)))
+    worst = max(float(np.quantile(period, COVERAGE)) for period in np.array_split(sizes, PERIODS))
+    changing = min(persistence(errors) / FULL_PERSISTENCE, 1.0)
+    return usual + changing * (min(max(worst, usual), MOST_WIDENING * usual) - usual)

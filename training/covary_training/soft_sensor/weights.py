@@ -17,13 +17,14 @@ def soft_weights(errors: Floats) -> Floats:
     member that wins by luck in one stretch does not take everything.
     """
     grams = np.array([part.T @ part for part in np.array_split(errors, min(STRETCHES, len(errors)))])
+    grams *= 1 + SHARING * np.eye(errors.shape[1])
     draws = np.random.default_rng(0).exponential(size=(DRAWS, len(grams)))
     return np.asarray(np.mean([_best_mixture(gram) for gram in np.tensordot(draws, grams, 1)], axis=0))
 
 
 def _best_mixture(gram: Floats) -> Floats:
     """Minimise w'Gw over the simplex. Scaling w only scales that, so a soft constraint on the sum is exact."""
-    sizes = gram.diagonal() + 1e-200
-    root = np.linalg.cholesky((gram + SHARING * np.diag(sizes)) / sizes.min()).T
+    gram = gram + 1e-200 * np.eye(len(gram))
+    root = np.linalg.cholesky(gram / gram.diagonal().min()).T
     weights: Floats = nnls(np.vstack([root, np.ones(len(gram))]), np.append(np.zeros(len(gram)), 1.0))[0]
     return weights / weights.sum()
