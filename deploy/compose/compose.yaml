@@ -54,7 +54,9 @@ services:
     <<: *covary
     depends_on:
       covary: {condition: service_healthy}
-    command: [demo, --feed, "covary:50051", --ca, /secrets/ca.crt, --token-file, /secrets/token, --rate, "0.2"]
+    # Slow enough for its faults to outlast the waits in the alert rules.
+    command: [demo, --feed, --rate=0.5, "--address=covary:50051", --ca-file=/secrets/ca.crt, --token-file=/secrets/token]
+    init: true  # to pass SIGTERM on
     volumes: ["feed-secrets:/secrets:ro"]
 
   # Not published, since it has no login and holds the plant's data.

@@ -140,6 +140,8 @@ tests:
       - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="fast",unit="forgotten"}', values: 0 0 stale}
       - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="b",model="fast",unit="orphan"}', values: 0 0 stale}
       - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="c",model="fast",unit="restarted"}', values: 0 0 stale}
+      # Listed again from SQLite after the restart, and then forgotten.
+      - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="c",model="fast",unit="retired"}', values: 0x4 stale}
       - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="slow",unit="slow"}', values: 0x70}
       - {series: 'covary_last_sample_timestamp_seconds{job="covary",instance="a",model="uneven",unit="uneven"}', values: 0x70}
     alert_rule_test:

@@ -47,7 +47,6 @@ class Container:
     """`mounts` has (source, path inside, read-only). The log is kept in `folder`."""
 
     def __init__(self, image, command, mounts, env, folder):
-        folder.mkdir(parents=True, exist_ok=True)
         self._log, self._info = folder / "log", folder / "info"
         options = ["--die-with-parent", "--chdir", "/"]
         # The volumes come last, but for /tmp, which must not hide a checkout that is under it.

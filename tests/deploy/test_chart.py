@@ -110,7 +110,7 @@ def test_secrets_are_generated_once_and_changed_only_on_request(release):
     first, pods = generated(release), checksum()
     tokens = first["covary-tokens"]
     assert len(set(tokens.values())) == 4 and tokens["plant"].decode() not in notes
-    release.deploy(server={"drainTimeout": 5})
+    release.helm("upgrade", "covary", CHART, "--reuse-values", "--set=server.drainTimeout=5")
     assert (generated(release), checksum()) == (first, pods)
 
     release.deploy(tls={"extraNames": ["soft.example.com"]}, auth={"tokens": {"plant": None, "lims": ["operate"]}})

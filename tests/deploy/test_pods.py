@@ -53,27 +53,27 @@ def test_the_server_accepts_the_default_address(release, tmp_path, tls):
 
 
 def test_shipping_a_model_in_a_configmap_and_rolling_back(release, tmp_path):
-    def ship(name, edition):
+    def ship(verb, name, edition):
         folder = plant.install(tmp_path / edition / "m", edition) / "m"
         draft = release.kubectl("create", "configmap", name, f"--from-file={folder}", "--dry-run=client", "-o", "yaml")
-        release.kubectl("apply", "--server-side", "-f", "-", input=draft)
+        release.kubectl(verb, "-f", "-", input=draft)
 
     def version(client):
         return client.score("column", table(healthy(1))).model_version
 
     server = on_loopback()
     for edition in ("v1", "v2"):
-        ship(f"column-{edition}", edition)
+        ship("create", f"column-{edition}", edition)
         release.deploy(server=server, models={"configMaps": {"column": f"column-{edition}"}})
     release.helm("rollback", "covary")
     with Pod(release, tmp_path) as pod, pod.client() as client:
         assert [model.name for model in client.models()] == ["column"]
         assert '"v1"' in client.describe("column").manifest_json
         first = version(client)
-        ship("column-v1", "v3")
+        ship("replace", "column-v1", "v3")
         pod.sync()
         until(lambda: version(client) != first)
-        ship("column-v1", "v1")
+        ship("replace", "column-v1", "v1")
         pod.sync()
         until(lambda: version(client) == first)
 

@@ -13,8 +13,8 @@ groups:
           or on (model, unit) (
             (covary:last_sample_timestamp_seconds{job="covary"} > time() - 86400)
             unless (
-              covary:last_sample_timestamp_seconds{job="covary"}
-              > on (instance) group_left () max by (instance) (process_start_time_seconds{job="covary"})
+              count_over_time(covary_last_sample_timestamp_seconds{job="covary"}[2m])
+              and on (instance) time() - process_start_time_seconds{job="covary"} > 120
             )
           )
 
