@@ -4,7 +4,7 @@
 
 The paper's polymer run was not found in public. This simulates a plant of its shape: few rows, 18 control tags and
 5 material tags, all noisy views of a few causes. FOLDER holds polymer.dat and pulpfiber.csv, its nearest relatives.
-The loess refit needs scikit-misc.
+The loess refit needs scikit-misc==0.5.3.
 """
 
 import argparse
@@ -44,6 +44,11 @@ def plant(seed: int, rows: int = TRAINING_ROWS + 1000) -> tuple[pd.DataFrame, pd
     return pd.DataFrame(tags, columns=CONTROL + MATERIAL), pd.Series(viscosity, name="viscosity")
 
 
+def by_columns(x: Floats) -> Floats:
+    """scikit-misc 0.5.3 stores a matrix row by row and then reads it column by column, which scrambles a surface."""
+    return x.T.copy().reshape(x.shape)
+
+
 def loess_refit(model: PCMARS, x: pd.DataFrame, y: pd.Series, later: pd.DataFrame) -> Floats:
     """Keep the curves and surfaces that PC-MARS chose, and fit each by loess, backfitting them in turn."""
     assert model.projection_ is not None
@@ -54,11 +59,11 @@ def loess_refit(model: PCMARS, x: pd.DataFrame, y: pd.Series, later: pd.DataFram
     for last in [False] * BACKFITTING_ROUNDS + [True]:
         for j, group in enumerate(groups):
             left = y.to_numpy() - y.mean() - parts.sum(axis=0) + parts[j]
-            smoother = loess(np.ascontiguousarray(seen[:, group]), left, span=0.75, surface="direct")
+            smoother = loess(by_columns(seen[:, group]), left, span=0.75, surface="direct")
             smoother.fit()
             parts[j] = smoother.outputs.fitted_values
             if last:
-                forecasts[j] = smoother.predict(np.ascontiguousarray(unseen[:, group])).values
+                forecasts[j] = smoother.predict(by_columns(unseen[:, group])).values
     return np.asarray(y.mean() + forecasts.sum(axis=0))
 
 
