@@ -193,9 +193,12 @@ def explain(
 @rowwise
 def review(rule: Entry, tag: Entry, offset: float, violated: bool) -> bool:
     """Whether a convicted tag, now `offset` from its rebuilt value, has recovered. A brief fault ends as briefly."""
-    tag.offset += 0.4 * (offset - tag.offset)
-    tag.calm = tag.calm + 1 if abs(offset) < CALM_SHARE * rule.offset_limit and not violated else 0
-    tag.convicted += tag.calm == 0
+    noise = min(3 * rule.rebuild_error, 0.3 * abs(tag.offset))  # after a large fault, ordinary noise is recovery
+    if abs(offset) < max(CALM_SHARE * rule.offset_limit, noise) and not violated:
+        tag.calm += 1
+    else:
+        tag.calm, tag.convicted = 0.0, tag.convicted + 1
+        tag.offset += 0.4 * (offset - tag.offset)
     return bool(tag.calm >= min(CALM_ROWS, tag.convicted / 2))
 
 

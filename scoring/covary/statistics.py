@@ -39,9 +39,15 @@ def distance(e: Floats, seen: Watch) -> float:
 @rowwise
 def allowance(settings: Entry, rules: Records, seen: Watch, point: Point, spare: Floats) -> float:
     """How much larger residuals may be here: a relation is known less well outside the data it came from."""
-    beyond = outside(rules, point.z, spare)[1] if settings.bend else 0.0
     far = max(distance(point.e, seen) / settings.distance - 1.0, 0.0)
-    return float(1.0 + 2.0 * far + settings.bend * beyond**2 / settings.instant)
+    past = 0
+    for j in range(len(rules)):
+        past += not rules[j].low <= point.z[j] * rules[j].scale + rules[j].mean <= rules[j].high
+    if past < 2:
+        return float(1.0 + 2.0 * far)
+    ranges, beyond = outside(rules, point.z, spare)
+    unseen = min(max(ranges - 1.0, 0.0), 2.0)  # any relation may bend out here, even one that looked straight
+    return float(1.0 + 2.0 * max(far, unseen) + settings.bend * beyond**2 / settings.instant)
 
 
 @rowwise

@@ -31,6 +31,7 @@ from covary_training.soft_sensor import Inputs, predict_graph
 
 LAB_WINDOW_SECONDS, LAB_WINDOW_ROWS = 2 * 86400, 2048  # the default is the longer of these
 SELF_TEST_ROWS = 6
+REPORT = "report.html"
 
 Progress = Callable[[str], None]
 
@@ -59,6 +60,7 @@ def train(
     ignore: Sequence[str] = (),
     config: str | Path | Config | None = None,
     reading: Mapping[str, Any] | None = None,
+    report: bool = True,
     progress: Progress = lambda _: None,
 ) -> Trained:
     """Learn a model and write its bundle to `output`. With no target it only validates sensors.
@@ -102,7 +104,14 @@ def train(
     progress(f"writing {folder}")
     model = publish(bundle.Bundle(manifest, monitor.learned, graphs), test_rows, folder)
     proposed = write_proposed(history, folder)
-    return Trained(model, folder, paths, history, monitor, inputs, tuple(estimates), tuple(findings), proposed)
+    trained = Trained(model, folder, paths, history, monitor, inputs, tuple(estimates), tuple(findings), proposed)
+    if report:
+        from covary_training.report import write_training_report  # matplotlib takes half a second to load
+
+        write_training_report(trained, folder / REPORT)
+    else:
+        (folder / REPORT).unlink(missing_ok=True)  # it would describe the model before
+    return trained
 
 
 def publish(draft: bundle.Bundle, rows: Floats, folder: Path) -> Model:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from covary.names import listing
 from covary_training.findings import verdict
-from covary_training.pipeline import Trained
+from covary_training.pipeline import REPORT, Trained
 
 
 def summary(trained: Trained) -> str:
@@ -47,3 +47,5 @@ def _lines(trained: Trained) -> Iterator[str]:
     yield ""
     yield f"Bundle: {trained.folder} (version {trained.model.version})"
     yield f"Roles and settings: {trained.config_file}"
+    if (trained.folder / REPORT).exists():
+        yield f"Report: {trained.folder / REPORT}"

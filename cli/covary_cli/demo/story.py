@@ -41,7 +41,7 @@ def trained_and_served(progress: Callable[[str], None]) -> Iterator[tuple[Client
             f"Simulating {HISTORY_ROWS:,} rows of a stirred-tank reactor: 12 sensors, and a lab value on every tenth."
         )
         simulate(HISTORY_ROWS).to_csv(history)
-        click.echo(summary(train(history, [TARGET], output=models / MODEL, progress=progress)))
+        click.echo(summary(train(history, [TARGET], output=models / MODEL, report=False, progress=progress)))
         options = [
             "--host=127.0.0.1",
             "--port=0",

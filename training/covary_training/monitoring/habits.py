@@ -60,5 +60,6 @@ def frozen_rows(values: Floats, low: float, high: float) -> int | None:
     repeats = 1 - 1 / np.minimum(runs, usual).mean() + 1 / len(runs)
     by_chance = math.log(CHANCE_FREEZE) / math.log(min(repeats, 0.999))
     limit = max(LEAST_FROZEN_ROWS, math.ceil(by_chance) + 1, 3 * int(usual))
-    # Healthy history would break such a limit too often: the tag rests for long spells.
-    return None if runs[runs >= limit].sum() > 0.02 * len(values) and (runs >= limit).sum() > 2 else limit
+    # One or two short freezes in the history were failures. More, and the tag rests for long spells by nature.
+    spells = runs[runs >= limit]
+    return None if spells.sum() > (0.01 if len(spells) > 2 or repeats > 0.5 else 0.05) * len(values) else limit

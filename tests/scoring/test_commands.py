@@ -1,0 +1,142 @@
+"""Lab results and operators' commands."""
+
+import numpy as np
+import pytest
+
+from covary import commands
+from covary.frames import to_rows
+from covary.lab import LabOutcome
+from covary.rows import Reason
+from covary.state import Command, State
+from tests import plants
+
+
+class Unit:
+    def __init__(self, model):
+        self.model, self.state = model, model.fresh_state()
+
+    def score(self, frame):
+        self.last, self.state = self.model.step(self.state, to_rows(self.model.schema, frame))
+        return self.last
+
+    def lab(self, row, error):
+        value, time = self.last.estimates[row, 0, 1] + error, self.last.times[row]
+        outcome, self.state = commands.submit_lab(self.model, self.state, "y", value, time)
+        return outcome
+
+    def order(self, action, name, value=None):
+        command = Command(action=action, name=name, value=value, who="shift A", when=1000.0)
+        self.state = State.from_bytes(commands.apply(self.model, self.state, command).to_bytes())
+
+    @property
+    def summary(self):
+        return commands.lab_summary(self.model, self.state)[0]
+
+
+@pytest.fixture
+def unit(sensor, later):
+    running = Unit(sensor)
+    running.score(later[:200])
+    return running
+
+
+def test_a_result_moves_the_bias_by_a_fraction_and_counts_once(unit, later):
+    assert unit.lab(150, 0.4) == LabOutcome.ACCEPTED
+    bias = unit.summary.bias
+    assert 0 < bias < 0.4 and unit.summary.error == pytest.approx(0.4)
+    assert unit.lab(150, 0.4) == LabOutcome.DUPLICATE and unit.summary.bias == bias
+    value, raw, *_ = unit.score(later[200:201]).estimates[0, 0]
+    assert value - raw == pytest.approx(bias, rel=0.2)
+
+
+@pytest.mark.parametrize(("shift", "outcome"), [(-1e6, LabOutcome.TOO_LATE), (1e6, LabOutcome.NO_PREDICTION)])
+def test_a_result_with_no_row_is_rejected(unit, shift, outcome):
+    assert commands.submit_lab(unit.model, unit.state, "y", 50.0, unit.last.times[0] + shift)[0] == outcome
+
+
+def test_one_wild_result_is_rejected_but_a_step_is_followed(unit):
+    assert unit.lab(50, 3) == LabOutcome.IMPLAUSIBLE and unit.summary.bias == 0
+    unit.lab(60, 0)
+    assert [unit.lab(row, 3) for row in (70, 80, 90)][-1] == LabOutcome.ACCEPTED
+    assert unit.summary.bias == pytest.approx(3, abs=0.4)
+
+
+def test_a_bias_at_its_clamp_is_reported(unit, later):
+    for row in range(100, 200, 10):
+        unit.lab(row, 50)
+    assert unit.summary.at_limit and unit.summary.bias == pytest.approx(unit.model.manifest.targets[0].max_bias)
+    assert unit.score(later[200:201]).reasons[0] & Reason.BIAS_AT_LIMIT
+
+
+def test_retracting_equals_never_having_sent(unit, sensor, later):
+    other = Unit(sensor)
+    other.score(later[:200])
+    for row, error in [(100, 0.2), (120, -0.6), (140, 0.3)]:
+        unit.lab(row, error)
+        if row != 120:
+            other.lab(row, error)
+    unit.order("retract_lab", "y", unit.last.times[120])
+    assert (unit.summary.bias, unit.summary.error) == pytest.approx((other.summary.bias, other.summary.error))
+    assert unit.lab(120, 0.1) == LabOutcome.ACCEPTED
+
+
+def test_set_freeze_and_reset(unit):
+    unit.order("set_bias", "Y", 0.5)
+    unit.order("freeze_bias", "y")
+    unit.lab(150, 0.1)
+    assert unit.summary.frozen and unit.summary.bias == 0.5
+    unit.order("unfreeze_bias", "y")
+    unit.lab(160, 0.1)
+    assert unit.summary.bias < 0.5
+    unit.order("reset_bias", "y")
+    assert unit.summary.bias == 0 and [command.who for command in unit.state.ledger.log] == ["shift A"] * 4
+
+
+def test_lab_feedback_removes_an_offset_and_looks_at_nothing_early(sensor):
+    frame = plants.with_target(1000, 1)
+    frame["y"] += 0.6
+    sparse = frame.assign(y=frame["y"].where((frame.index % 20 == 0) & (frame.index > 0)))
+    out = sensor.score(sparse, lab_delay=10)
+    assert (out["y"] == out["y.raw"])[:30].all() and out["y"][30] != out["y.raw"][30]
+    assert abs((out["y"] - frame["y"])[200:].mean()) < 0.1
+
+
+def test_an_outage_ends_its_alert_hides_no_other_and_expires(unit, later):
+    later.iloc[200:, 0] += 4
+    later.iloc[260:, 4] += 4
+    assert unit.score(later[200:220]).alerts[-1, 0]
+    unit.order("take_out", "T0", 2000.0)
+    assert not unit.score(later[220:260]).alerts[-1, 0]
+    results = unit.score(later[260:])
+    assert results.alerts[-1, 0] and results.suspects[-1, [0, 4]].tolist() == [
+        Reason.OUT_OF_SERVICE,
+        Reason.INCONSISTENT,
+    ]
+    assert commands.expire(unit.model, unit.state, 1999.0) is unit.state
+    assert not commands.expire(unit.model, unit.state, 2000.0).ledger.out_of_service
+
+
+def test_an_accepted_offset_ends_the_suspicion_and_outlives_the_model(unit, later, monitor):
+    later.iloc[200:, 0] += 4
+    unit.score(later[200:230])
+    unit.order("accept_offset", "T0")
+    assert unit.state.ledger.offsets["T0"] == pytest.approx(4, abs=0.1)
+    assert not unit.score(later[230:260]).suspects.any()
+    results, state = monitor.step(unit.state, to_rows(monitor.schema, later[260:280]))
+    assert not np.any(results.suspects) and state.version == monitor.version
+
+
+@pytest.mark.parametrize(
+    ("action", "name", "value", "message"),
+    [
+        ("take_out", "T0", None, "expiry"),
+        ("take_out", "T00", 2000.0, "did you mean 'T0'"),
+        ("return", "T0", None, "not out of service"),
+        ("accept_offset", "T0", None, "give the amount"),
+        ("set_bias", "y", 1e9, "within"),
+        ("retract_lab", "y", 5.0, "none of the last"),
+    ],
+)
+def test_bad_commands_are_refused(unit, action, name, value, message):
+    with pytest.raises(ValueError, match=message):
+        unit.order(action, name, value)

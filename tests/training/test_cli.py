@@ -1,0 +1,145 @@
+"""The commands, as a user runs them."""
+
+import subprocess
+import sys
+import tomllib
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import covary
+from covary_cli.main import main
+from tests import plants
+
+QUICK = '[model]\nkind = "linear"\n[monitor]\nn_hidden = 0\n'
+
+
+def run(*arguments, code=0):
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plants.timed(plants.with_target(800, 0)).to_csv("history.csv")
+    plants.timed(plants.with_target(400, 1), "2026-05-01").to_csv("later.csv")
+    (tmp_path / "quick.toml").write_text(QUICK)
+    return tmp_path
+
+
+def train(*arguments):
+    return run("train", "history.csv", "--target", "y", "--config", "quick.toml", "-o", "model", *arguments)
+
+
+def test_score_writes_what_python_gives_and_prints_a_backtest(here):
+    assert "Verdict: Fit to deploy" in train("--ignore", "T9")
+    assert "inside the 90% interval" in run("score", "model", "later.csv", "--lab-delay", 5, "-o", "out.csv")
+    expected = covary.load("model").score(pd.read_csv("later.csv"), lab_delay=5)
+    written = pd.read_csv("out.csv", dtype={"suspect": str}).drop(columns="time").fillna({"reason": "", "suspect": ""})
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+    assert "T9.corrected" not in written
+
+
+def test_the_proposed_config_trains_the_same_model_and_edits_are_kept(here):
+    train()
+    first, config = covary.load("model"), here / "model" / "config.toml"
+    assert tomllib.loads(config.read_text())["tags"]["T0"] == {"role": "input"}
+    run("train", "history.csv", "--config", config, "-o", "again")
+    assert covary.load("again").manifest.files == first.manifest.files
+    config.write_text(edited := "# mine\n" + config.read_text())
+    train()
+    assert config.read_text() == edited
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "message"),
+    [
+        ("", ["--target", "yy"], "did you mean 'y'"),
+        ("", ["--ignore", "T11"], "unknown tag 'T11'"),
+        ("", ["--target", "y", "--ignore", "y"], "both a target and a tag"),
+        ("[model]\nkinds = 1", [], "model.kinds: unknown key"),
+        ("[reading]\nsheets = 1", [], "sheets"),
+        ("[tags.T0]\nmax_age = '5'", [], "not a length of time"),
+        ("running = 'T0 >'", [], "cannot read"),
+        ("running = 'T0 < 0'", [], "usable rows"),
+        ("exclude = [[1999-01-01, 1999-01-02]]", [], "holds no row"),
+        ("[model", [], "not valid TOML"),
+    ],
+)
+def test_bad_requests_name_their_cause(here, config, arguments, message):
+    (here / "bad.toml").write_text(config)
+    assert message in run("train", "history.csv", "--config", "bad.toml", "-o", "model", *arguments, code=1)
+    assert not (here / "model").exists()
+
+
+def test_an_empty_file_and_a_missing_bundle(here):
+    (here / "empty.csv").touch()
+    assert "empty.csv" in run("train", "empty.csv", "-o", "model", code=1)
+    assert "not a bundle" in run("score", "nowhere", "later.csv", "-o", "out.csv", code=1)
+
+
+def test_rebaseline_accepts_an_approved_shift_and_still_catches_faults(here):
+    train()
+    shifted = plants.timed(plants.with_target(1500, 2), "2026-06-01")
+    shifted[plants.TAGS] += 0.3 * (-1) ** pd.RangeIndex(10).to_numpy()
+    shifted.iloc[1200:, 3] += 1.5
+    shifted.to_csv("shifted.csv")
+    run("rebaseline", "model", "shifted.csv", "--to", "2026-06-01T15:00", "-o", "new")
+    old, new = covary.load("model"), covary.load("new")
+    assert new.bundle.graphs == old.bundle.graphs and old.score(shifted)["collinearity_alert"].mean() > 0.95
+    out = new.score(shifted)
+    assert plants.flagged(out)[900:1200].mean() < 0.05 and (out["suspect"][1205:] == "T3").mean() > 0.95
+    table = run("compare", "model", "new", "shifted.csv")
+    assert old.version in table and new.version in table and "y error" in table
+
+
+MANY = """
+[defaults]
+files = ["history.csv"]
+model = {kind = "linear"}
+monitor = {n_hidden = 0}
+[models.good.targets.y]
+[models.wrong.targets.nothing]
+[models.watch]
+"""
+
+
+def test_many_models_survive_one_failure_and_a_rerun_skips(here):
+    (here / "many.toml").write_text(MANY)
+    first = run("train-many", "many.toml", "-o", "models", "--jobs", 1, code=1)
+    assert "good: trained" in first and "watch: trained" in first and "wrong: failed. unknown target" in first
+    (here / "many.toml").write_text(MANY.replace("nothing", "T0") + "files = ['later.csv']")
+    second = run("train-many", "many.toml", "-o", "models", "--jobs", 1)
+    assert "good: skipped" in second and "watch: trained" in second and "wrong: trained" in second
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("backend", ["processes", "dask"])
+def test_many_models_on_real_workers(here, backend):
+    from distributed import LocalCluster
+
+    (here / "many.toml").write_text(MANY)
+    workers = 2 if backend == "dask" else 0
+    with LocalCluster(
+        host="127.0.0.1", n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        where = ["--dask", cluster.scheduler_address] if workers else ["--jobs", 2]
+        assert "wrong: failed" in run("train-many", "many.toml", "-o", "models", *where, code=1)
+        assert bool(cluster.scheduler.n_tasks) == bool(workers)
+    assert covary.load("models/good").schema.targets == ("y",)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, covary_cli.main; print({'numpy', 'pandas', 'numba', 'sklearn', 'grpc', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_the_demo_tells_its_story():
+    output = run("demo", "--watch", "--rows", 30, "--rate", 1000)
+    healthy, drifting, _, moved, _ = output.split("alerts and suspects\n")[1:]
+    assert "COLLINEARITY" not in healthy and "COLLINEARITY reactor_temp_a" in drifting
+    assert 'covary_collinearity_alert{model="reactor",unit="demo"} 1' in drifting
+    assert 'covary_extrapolation_alert{model="reactor",unit="demo"} 1' in moved and "Watch them at http://127" in output
