@@ -65,17 +65,27 @@ class Pairs:
             return []
         return [self.part(slice(k * len(self) // count, (k + 1) * len(self) // count)) for k in range(count)]
 
-    def trend(self, width: int = WIDE, height: int = 250) -> Markup:
+    def trend(self, within: Timeline | None, width: int = WIDE, height: int = 230) -> Markup:
         runs = Envelope(np.column_stack([self.places, self.lab, self.estimate, self.low, self.high]))
         places, interval = runs.trace(0), Trace(runs.trace(3).low, runs.trace(4).high)
-        line = Timeline(places.low, places.high, self.timed)
+        line = Timeline(places.low, places.high, self.timed, within)
         return estimate_chart(line, runs.trace(2), interval, places.low, runs.trace(1), width, height)
+
+    def errors(self, within: Timeline) -> Markup:
+        misses = self.estimate - self.lab
+        runs = Envelope(np.column_stack([self.places, misses, self.estimate - self.high, self.estimate - self.low]))
+        places, interval = runs.trace(0), Trace(runs.trace(2).low, runs.trace(3).high)
+        starts = np.arange(0, len(self), self.per_point)
+        mean = np.add.reduceat(misses, starts) / np.diff(starts, append=len(self))
+        mean = mean if self.per_point > 1 else np.full(len(self), np.nan)  # the dots say it all
+        line = Timeline(places.low, places.high, self.timed, within)
+        return estimate_chart(line, Trace(mean, mean), interval, places.low, runs.trace(1), WIDE, 140)
 
     def latest(self) -> "Pairs":
         return self.part(slice(-min(CLOSE_UP, max(len(self) // 3, LEAST_PER_PART)), None))
 
     def close_up(self) -> Markup:
-        return self.latest().trend(HALF, 270)
+        return self.latest().trend(None, HALF, 270)
 
     def parity(self) -> Markup:
         return parity_chart(self.lab, self.estimate, np.flatnonzero(~self.inside))

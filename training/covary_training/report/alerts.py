@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from covary.arrays import Floats
 from covary.engine import Engine
+from covary.estimates import SENSOR_FOUND
 from covary.events import Event, events
 from covary.manifest import Tag
 from covary.rows import ALERTS, Reason, Results, Rows, Status
@@ -39,16 +40,22 @@ class Episode:
     kind: int  # in ALERTS
     start: float  # as in `Timeline`
     rows: int
-    peaks: tuple[Peak, Peak]  # of the rows that were judged an upset of the process, and of the others
+    peaks: tuple[Peak, ...]  # of all its rows, of those judged an upset of the process, and of those with a tag named
     standing: bool  # still on at the last row seen
 
     @property
     def peak(self) -> float:
-        return max(peak.index for peak in self.peaks)
+        return self.peaks[0].index
+
+    @property
+    def telling(self) -> Peak:
+        """The worst row under the cause that prevailed, since a single row may be misjudged."""
+        prevailing = max(self.peaks[1:], key=lambda peak: peak.rows)
+        return prevailing if prevailing.rows else self.peaks[0]
 
     def joined(self, later: "Episode") -> "Episode":
-        upset, other = (a.joined(b) for a, b in zip(self.peaks, later.peaks, strict=True))
-        return Episode(self.kind, self.start, self.rows + later.rows, (upset, other), later.standing)
+        peaks = tuple(a.joined(b) for a, b in zip(self.peaks, later.peaks, strict=True))
+        return Episode(self.kind, self.start, self.rows + later.rows, peaks, later.standing)
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,7 @@ class AlertLog:
         found = []
         for episode in sorted(self._episodes, key=lambda each: -each.rows)[:MOST_EPISODES]:
             raising = np.eye(len(ALERTS), dtype=np.int8)[[episode.kind]]
-            worst = max(episode.peaks, key=lambda peak: (peak.rows, peak.index))
+            worst = episode.telling
             (event,) = events(self.model, Rows(worst.values), worst.results._replace(changes=raising))
             found.append((episode, event))
         return sorted(found, key=lambda pair: pair[0].start)
@@ -148,14 +155,14 @@ class AlertLog:
             return Peak(int((index > 1).sum()), index.max(), values[row], copied)
 
         on, index = results.alerts[:, kind], np.nan_to_num(results.indices[:, kind])
-        blameless = (results.reasons & int(Reason.PROCESS_UPSET) > 0) & (ALERTS[kind] == "collinearity")
-        upset, other = index * blameless, index * ~blameless
+        causes = (Reason.PROCESS_UPSET, SENSOR_FOUND) if ALERTS[kind] == "collinearity" else (0, 0)
+        indices = [index, *(index * (results.reasons & int(cause) > 0) for cause in causes)]
         kept = [each for each in self._episodes if not (each.standing and each.kind == kind)]
         earlier = next((each for each in self._episodes if each.standing and each.kind == kind), None)
         if earlier and not on[0]:
             kept.append(replace(earlier, standing=False))
         for start, stop in np.flatnonzero(np.diff(on, prepend=False, append=False)).reshape(-1, 2).tolist():
-            peaks = (peak(start, upset[start:stop]), peak(start, other[start:stop]))
+            peaks = tuple(peak(start, each[start:stop]) for each in indices)
             episode = Episode(kind, places[start], stop - start, peaks, stop == len(on))
             kept.append(earlier.joined(episode) if earlier and start == 0 else episode)
         kept.sort(key=lambda each: (-each.rows, each.start, each.kind))

@@ -25,7 +25,7 @@ from covary.arrays import Bools, Floats
 INK, GREY, BLUE, PALE, ORANGE, RED = "#1c2530", "#5d6875", "#1a62b0", "#c9ddf3", "#d9730d", "#bb2d26"
 RAMP = ("#f0c23b", "#8fc15a", "#2ba58b", "#2d73a3", "#43307c")  # ordered in lightness, so it survives a grey print
 WIDE, LEFT, RIGHT = 920, 58, 14  # pixels; style.css lines the lanes up with these
-_TOP, _BOTTOM = 8, 24
+_TOP, _BOTTOM, _DIGIT = 8, 24, 7
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "covary",
@@ -55,6 +55,7 @@ _TRIMS = (
     (r"\s+", " "),
     (r"(?<=[ML]) (-?\d+\.?\d?)\d* (-?\d+\.?\d?)\d* ?", r"\1 \2"),
 )
+_STROKE = re.compile(r'M([\d.]+) ([\d.]+)L([\d.]+) \2(?=[M"])')
 
 
 @contextmanager
@@ -78,7 +79,9 @@ def numbered(axis: Axis, most: int = 7, *, whole: bool = False) -> None:
     places = int(-np.floor(np.log10(ticks[1] - ticks[0]) + 1e-6))
     ticks = ticks[(ticks >= low) & (ticks <= high)]
     labels = [f"{tick:z,.{max(places, 0)}f}" if abs(places) <= 6 else f"{tick:z.12g}" for tick in ticks]
-    axis.set_ticks(ticks, [label.replace("-", "−") for label in labels])
+    needed = len(labels) * (_DIGIT * max(map(len, labels), default=0) + 12)
+    every = 1 + int(needed / axis.axes.bbox.width) if axis is axis.axes.xaxis else 1
+    axis.set_ticks(ticks[::every], [label.replace("-", "−") for label in labels[::every]])
 
 
 def dots(ax: Axes, x: Floats, y: Floats, colour: str, size: float, alpha: float = 1.0) -> None:
@@ -88,7 +91,7 @@ def dots(ax: Axes, x: Floats, y: Floats, colour: str, size: float, alpha: float 
     """
     known = np.isfinite(x + y)
     points = np.column_stack([x[known], y[known]])
-    spots = np.round(ax.transData.transform(points) / (0.6 * size)) @ [1.0, 1e5]
+    spots = np.round(ax.transData.transform(points) / ((0.6 if len(points) < 5000 else 0.9) * size)) @ [1.0, 1e5]
     points = points[np.unique(spots, return_index=True)[1]]
     nudge = [0.3 * np.ptp(ax.get_xlim()) / ax.bbox.width, 0.0]
     strokes = np.stack([points, points + nudge, np.full_like(points, np.nan)], axis=1).reshape(-1, 2)
@@ -99,7 +102,8 @@ def padded(*series: Floats, share: float = 0.05) -> tuple[float, float]:
     values = np.concatenate(series)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
-    pad = share * ((high - low) or abs(high) or 1.0)
+    flat = high - low <= 1e-12 * abs(high)  # but for rounding, which no axis could divide
+    pad = share * ((abs(high) or 1.0) if flat else high - low)
     return low - pad, high + pad
 
 
@@ -110,7 +114,12 @@ def svg(ax: Axes) -> Markup:
     text = out.getvalue()
     for pattern, replacement in _TRIMS:
         text = re.sub(pattern, replacement, text)
-    return Markup(text)
+    return Markup(_STROKE.sub(_shortened, text))
+
+
+def _shortened(stroke: re.Match[str]) -> str:
+    """A dot needs only its first point."""
+    return f"M{stroke[1]} {stroke[2]}h.1" if abs(float(stroke[3]) - float(stroke[1])) < 0.5 else stroke[0]
 
 
 def _dated(axis: Axis, most: int) -> None:
@@ -130,9 +139,12 @@ class Timeline:
     starts: Floats
     ends: Floats
     timed: bool
+    within: "Timeline | None" = None  # a longer one whose axis this shares
 
     @property
     def limits(self) -> tuple[float, float]:
+        if self.within:
+            return self.within.limits
         low, high = float(self.starts.min()), float(self.ends.max())
         pad = 0.005 * (high - low) or 2.0
         return low - pad, high + pad

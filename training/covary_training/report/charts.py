@@ -24,11 +24,12 @@ from covary_training.report.canvas import (
 )
 
 THIRD, HALF = 300, 450  # pixels
+DENSE = 0.12  # of the axis: runs that usually span more are drawn as a band, since a zigzag would only shimmer
 LINEAR_UP_TO = 4.0  # an index that goes higher is drawn on a log scale above its limit
 
 
 def estimate_chart(
-    line: Timeline, estimate: Trace, interval: Trace, sampled: Floats, lab: Trace, width: int = WIDE, height: int = 250
+    line: Timeline, estimate: Trace, interval: Trace, sampled: Floats, lab: Trace, width: int = WIDE, height: int = 230
 ) -> Markup:
     ax = line.axes(height, width)
     ax.set_ylim(padded(interval.low, interval.high, lab.low, lab.high))
@@ -37,7 +38,7 @@ def estimate_chart(
     _zigzag(ax, line, estimate, BLUE)
     x, y = np.tile(line.x(sampled), 2), np.concatenate([lab.low, lab.high])
     dots(ax, x, y, INK, _dot_size(2000 * np.isfinite(lab.low).sum() / width), 0.85)
-    numbered(ax.yaxis)
+    numbered(ax.yaxis, height // 28)
     return svg(ax)
 
 
@@ -121,6 +122,9 @@ def _dot_size(count: float) -> float:
 def _zigzag(ax: Axes, line: Timeline, trace: Trace, colour: str, width: float = 1.2) -> None:
     """Through each run's least and greatest value, which looks as the line through every row would."""
     x, low, high = line.broken(trace.low, trace.high)
+    if np.median(np.nan_to_num(high - low)) > DENSE * np.ptp(ax.get_ylim()):
+        ax.fill_between(x, low, high, facecolor=(colour, 0.35), edgecolor=colour, lw=0.7)
+        return
     falling = np.diff(low + high, append=np.inf) < 0
     y = np.column_stack([np.where(falling, high, low), np.where(falling, low, high)]).ravel()
     ax.plot(np.repeat(x, 2), y, color=colour, lw=width, solid_capstyle="round")

@@ -18,6 +18,7 @@ WORSE, FAILING = 1.3, 2.0  # error over the held-out error
 LEAST_COVERAGE = 0.8
 ALERT_SLACK = 3.0  # times the false-alert rate, since false alerts come in runs
 LASTING_ROWS = 50  # five times the memory of the running means; no chance alert lasts so long
+MOST_UNTIMELY = 0.1
 MOST_NAMED = 5
 
 
@@ -31,7 +32,9 @@ class Outcome:
 
 def period_verdict(findings: Sequence[Finding]) -> str:
     levels = {finding.level for finding in findings}
-    if "fail" in levels:
+    if failures := {finding.kind for finding in findings if finding.level == "fail"}:
+        if failures <= {"process_upset", "extrapolation"}:  # the model's checks did their job
+            return "For most of this period the plant did not run as it did in training."
         return "The model did not hold over this period."
     if "check" not in levels:
         return "The model held over this period."
@@ -50,7 +53,8 @@ def period_findings(log: AlertLog, outcomes: Sequence[Outcome], lab_delay: int |
 def _accuracy(outcome: Outcome, lab_delay: int | None) -> Iterator[Finding]:
     name, pairs, trusted, expected = outcome.target.name, outcome.pairs, outcome.trusted, outcome.target.error
     if pairs is None or len(pairs) < LEAST_RESULTS:
-        text = f"{name} has {counted(len(pairs or ()), 'lab result')} to compare with; {LEAST_RESULTS} are needed."
+        text = f"The estimate of {name} could be compared with {counted(len(pairs or ()), 'lab result')}, "
+        text += f"and judging it takes {LEAST_RESULTS}."
         yield Finding("check", "unverified", text, (name,))
         return
     if pairs.error > WORSE * expected:
@@ -81,6 +85,12 @@ def _availability(log: AlertLog) -> Iterator[Finding]:
         share = starved / (log.rows - stopped)
         text = f"On {counted(starved, 'row')} ({percent(share)}) too few tags could be trusted to give any answer."
         yield Finding("fail" if share > 0.5 else "check" if share > 0.01 else "note", "too_few_tags", text)
+    untimely = sum(log.reasons[reason] for reason in (Reason.GAP, Reason.REPEATED, Reason.OUT_OF_ORDER)) / log.rows
+    if untimely > MOST_UNTIMELY:
+        text = f"{percent(untimely)} of the rows follow a gap, or repeat or go back in time. "
+        yield Finding(
+            "check", "untimely", text + f"The model expects a row every {span(1, log.model.manifest.period)}."
+        )
     if clamped := log.reasons[Reason.BIAS_AT_LIMIT]:
         text = f"The lab bias was at its limit on {counted(clamped, 'row')}. Check the lab method, or train again."
         yield Finding("check", "bias_at_limit", text)
@@ -88,13 +98,17 @@ def _availability(log: AlertLog) -> Iterator[Finding]:
 
 def _suspects(log: AlertLog) -> Iterator[Finding]:
     period, allowed = log.model.manifest.period, _allowed(log)
-    lasting = [s for s in log.suspects() if s.longest >= LASTING_ROWS or s.rows > allowed]
-    if absent := [s.tag.name for s in lasting if s.causes.get(Reason.MISSING) == _running(log)]:
+    suspects = log.suspects()
+    if absent := [s.tag.name for s in suspects if s.causes.get(Reason.MISSING) == _running(log)]:
         text = f"The file has no value at all for {listing(absent)}. Check the names and the export."
         yield Finding("check", "absent", text, tuple(absent))
     # Where all tags are lost at once, that is one outage and not a fault of each.
     outage = log.reasons[Reason.TOO_FEW_TAGS]
-    faulty = [s for s in lasting if s.tag.name not in absent and (not outage or s.rows - outage > allowed)]
+    faulty = [
+        s
+        for s in suspects
+        if s.tag.name not in absent and (s.rows - outage > allowed or min(s.longest, s.rows - outage) >= LASTING_ROWS)
+    ]
     for s in faulty[:MOST_NAMED]:
         text = f"{s.tag.name} was {cause(next(iter(s.causes)))}: suspect on {counted(s.rows, 'row')}, "
         text += f"for up to {span(s.longest, period)} on end{', and still at the last row' * s.standing}."

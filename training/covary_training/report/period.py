@@ -11,16 +11,18 @@ from markupsafe import Markup
 from covary.arrays import Bools
 from covary.engine import Engine
 from covary.frames import on_sampling_rows, to_rows
-from covary.rows import Reason, Results, Status
+from covary.rows import Results, Status
 from covary_training.backtest import Backtest, scored
 from covary_training.findings import Finding
 from covary_training.report.accuracy import Pairs
-from covary_training.report.alerts import AlertLog
+from covary_training.report.alerts import AlertLog, Suspect
 from covary_training.report.buckets import Envelope, Trace
 from covary_training.report.canvas import chart_style
 from covary_training.report.charts import estimate_chart, tag_chart
 from covary_training.report.judging import Outcome, period_findings, period_verdict
 from covary_training.report.page import render
+
+MOST_TRENDS = 4
 
 
 class Period(Backtest):
@@ -41,9 +43,10 @@ class Period(Backtest):
         kept = len(self._kept)
         super().add(frame, results)
         rows = to_rows(self.model.schema, frame)
+        for tag, column in zip(self.model.manifest.tags, rows.values.T, strict=True):
+            column[np.isin(column, tag.sentinels)] = np.nan
         self.log.add(rows.values, results, rows.times is not None)
         self.utc = getattr(frame.index, "tz", None) is not None
-        rows.values[results.suspects & int(Reason.MISSING) > 0] = np.nan  # sentinel codes are no readings
         self._measured.add(rows.values)
         self._corrected.add(results.corrected)
         self._estimates.add(results.estimates)
@@ -79,8 +82,11 @@ class Period(Backtest):
         interval = Trace(estimates.trace(t, 2).low, estimates.trace(t, 3).high)
         return estimate_chart(self.log.timeline, estimates.trace(t, 0), interval, lab.trace(0).low, lab.trace(1))
 
-    def tag_trend(self, position: int) -> Markup:
-        return tag_chart(self.log.timeline, self._measured.trace(position), self._corrected.trace(position))
+    def tag_trends(self) -> list[tuple[Suspect, Markup]]:
+        """For the worst suspects that have readings to show."""
+        traces = ((s, self._measured.trace(s.position)) for s in self.log.suspects() if not s.tag.levels)
+        shown = [(s, measured) for s, measured in traces if np.isfinite(measured.low).any()][:MOST_TRENDS]
+        return [(s, tag_chart(self.log.timeline, measured, self._corrected.trace(s.position))) for s, measured in shown]
 
 
 def score_period(model: Engine, file: Path, reading: Mapping[str, Any], lab_delay: int | None) -> Period:

@@ -120,12 +120,14 @@ def _drivers(manifest: Manifest, estimate: Estimate, signs: dict[str, str]) -> l
     features: dict[str, list[Feature]] = defaultdict(list)
     for feature in sensor.features:
         features[feature.tag].append(feature)
+    rounding = 1e-6 * sensor.error
+    influences = {name: value for name, value in sensor.sensitivity.items() if value > rounding}
     drivers = [
         Driver(
             name,
             units.get(name, ""),
-            sensor.sensitivity.get(name, 0.0),
-            sensor.gains.get(name, 0.0) if own[0].level is None else None,
+            influences.get(name, 0.0),
+            sensor.gains.get(name, 0.0) * (name in influences) if own[0].level is None else None,
             signs.get(name),
             tuple(sorted({(feature.lag, feature.window) for feature in own})),
         )
