@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import click
-import numpy as np
 
 import covary
+from benchmarks import datasets
 from benchmarks.serving import servers
 from benchmarks.serving.measures import Session
 from benchmarks.serving.servers import Contender
@@ -34,7 +34,7 @@ def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | No
     if redis is None:
         raise click.ClickException("redis-server is not on PATH")
     seconds, fleet_seconds = (2.0, 5.0) if quick else (10.0, 60.0)
-    rows = np.loadtxt(data / "tep" / "d00_te.dat")
+    rows = datasets.tep_run(data, 0).to_numpy()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         served = shutil.copytree(bundle, folder / "tep") if bundle else _train(data, folder)
@@ -62,9 +62,7 @@ def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | No
 def _train(data: Path, folder: Path) -> Path:
     from covary_training import train
 
-    table = np.loadtxt(data / "tep" / "d00.dat").T
-    header = ",".join(f"x{j + 1}" for j in range(table.shape[1]))
-    np.savetxt(folder / "tep.csv", table, delimiter=",", header=header, comments="")
+    datasets.tep(data).train.to_csv(folder / "tep.csv", index=False)
     train([folder / "tep.csv"], output=folder / "tep")
     return folder / "tep"
 

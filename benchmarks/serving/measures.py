@@ -3,6 +3,7 @@
 import threading
 import urllib.request
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,22 +45,25 @@ class Session:
 
     def fleet(self, seconds: float) -> dict[str, float]:
         """Run this on a new server: its peak memory is reported."""
-        done, scrapes = threading.Event(), []
+        done = threading.Event()
 
-        def scrape() -> None:
+        def scrape() -> int:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.server.ports[1]}/metrics") as reply:
+                return int(reply.read().count(b'covary_collinearity_index{model="tep",unit="fleet'))
+
+        def keep_scraping() -> None:
             while not done.wait(min(SCRAPE_SECONDS, seconds)):
-                with urllib.request.urlopen(f"http://127.0.0.1:{self.server.ports[1]}/metrics") as reply:
-                    scrapes.append(reply.read().count(b'covary_collinearity_index{model="tep",unit="fleet'))
+                scrape()
 
-        scraper = threading.Thread(target=scrape)
-        scraper.start()
-        try:
-            latencies = self._streams("fleet", FLEET, seconds, 1.0)
-        finally:
-            done.set()
-            scraper.join()
-        if set(scrapes) != {FLEET}:
-            raise RuntimeError(f"the scrapes showed {scrapes} units, not {FLEET}")
+        with ThreadPoolExecutor(1) as pool:
+            scraping = pool.submit(keep_scraping)
+            try:
+                latencies = self._streams("fleet", FLEET, seconds, 1.0)
+            finally:
+                done.set()
+            scraping.result()
+        if (units := scrape()) != FLEET:
+            raise RuntimeError(f"the metrics show {units} units, not {FLEET}")
         return {"fleet p99 ms": float(np.percentile(latencies, 99)) * 1e3, "fleet MB": self.server.peak_megabytes()}
 
     def _rate(self, run: Callable[[], list[float]]) -> tuple[float, float]:

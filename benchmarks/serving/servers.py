@@ -111,6 +111,8 @@ def running(contender: Contender, folder: Path, row: Floats) -> Iterator[Running
                 raise RuntimeError(f"{contender.name} did not start:\n{(folder / 'log').read_text()[-3000:]}")
             time.sleep(0.02)
         yield Running(child.pid, ports, time.perf_counter() - began)
+        if '"store_down"' in (folder / "log").read_text():
+            raise RuntimeError(f"{contender.name} lost its store, and so answered without state")
 
 
 def _family(pid: int) -> list[int]:

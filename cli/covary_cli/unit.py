@@ -82,6 +82,7 @@ def list_units(model: str, connection: dict[str, Any]) -> None:
     with Client(**connection) as client:
         for entry in client.units(model):
             status = Status.Name(entry.last_row.status).removeprefix("STATUS_").lower()
+            status = status if entry.HasField("last_row") else "no row since the server started"
             suspects = "|".join(suspect.tag for suspect in entry.last_row.suspects)
             fields = (entry.model, entry.unit, _text(math.floor(entry.last_arrival)), status, suspects)
             click.echo("\t".join(fields).rstrip())

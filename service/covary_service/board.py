@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
@@ -10,20 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.arrays import Floats
+from covary.events import Event
 from covary.rows import ALERTS, Results
 from covary.state import State
 from covary_service.answers import Answer
 from covary_service.errors import OverLimit, StoreDown
 from covary_service.logs import log
+from covary_service.pacing import paced
 from covary_service.registry import Registry, Served
 from covary_service.settings import MAX_NAME, Settings
 from covary_service.shares import Scored
 from covary_service.stores.records import Key, Record, Store
 
 UNIT_SERIES, TARGET_SERIES = 11, 9  # what every unit exports, and adds for each target
+KEPT_EVENTS = 2000  # of all units together, for the live page
 _SWEEP_SECONDS = 1.0
 _MOVED_SECONDS = 300.0  # a unit that has moved keeps its counters for this long, so that their last values are scraped
-_SLICE = 100  # units looked at between two turns of the event loop
 _MOVED_CHECKS = 1000  # units per request to the store
 
 
@@ -64,6 +67,7 @@ def check_name(name: str, kind: str) -> None:
 class Board:
     def __init__(self, settings: Settings, registry: Registry, store: Store) -> None:
         self.units: dict[Key, UnitView] = {}
+        self.events: deque[tuple[Key, Event]] = deque(maxlen=KEPT_EVENTS)
         self.series = 0
         self._named = 0
         self._settings = settings
@@ -113,6 +117,7 @@ class Board:
             for kind, raised in enumerate(np.count_nonzero(scored.results.changes > 0, axis=0).tolist()):
                 view.alerts[kind] += raised
         for event in scored.events:
+            self.events.append((share.key, event))
             fields = asdict(event)
             del fields["row"]
             name, level = ("alert_raised", logging.WARNING) if fields.pop("raised") else ("alert_cleared", logging.INFO)
@@ -139,9 +144,7 @@ class Board:
             await asyncio.sleep(_SWEEP_SECONDS)
             now, timeout = time.time(), self._settings.unit_timeout
             quiet = []
-            for count, key in enumerate(list(self.units), 1):
-                if count % _SLICE == 0:
-                    await asyncio.sleep(0)
+            async for key in paced(list(self.units)):
                 if (view := self.units.get(key)) is None:
                     continue
                 patience = min(timeout, _MOVED_SECONDS) if view.moved else timeout

@@ -1,6 +1,5 @@
 """Prometheus metrics. Nothing about a unit is worked out until a scrape asks for it."""
 
-import asyncio
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -15,13 +14,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from covary import commands
 from covary.rows import ALERTS, Status
 from covary_service.board import Board, Latest, UnitView
+from covary_service.pacing import paced
 from covary_service.registry import Registry
 from covary_service.stores.records import Store
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
-_SLICE = 16  # units written between two turns of the event loop
 _STATUSES = [status.name.lower() for status in Status]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _UNIT_METRICS = {
@@ -122,7 +121,7 @@ class Metrics:
         # in one piece that either blocks the event loop or fights it for the GIL.
         lines: dict[str, list[str]] = defaultdict(list)
         spare = self._max_series - self._board.series
-        for count, ((model, unit), view) in enumerate(list(self._board.units.items()), 1):
+        async for (model, unit), view in paced(list(self._board.units.items())):
             labels = f'model="{model.translate(_ESCAPES)}",unit="{unit.translate(_ESCAPES)}"'
             samples = list(_unit_samples(view))
             if view.latest and not view.moved:
@@ -131,8 +130,6 @@ class Metrics:
                 spare -= len(per_tag)
             for name, more, value in samples:
                 lines[name].append(f"covary_{name}{{{labels}{more}}} {value}\n")
-            if count % _SLICE == 0:
-                await asyncio.sleep(0)
         self._dropped = max(0, min(self._max_series - self._board.series, 0) - spare)
         parts = [prometheus.generate_latest(self._registry)]
         for name, description in _UNIT_METRICS.items():

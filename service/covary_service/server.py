@@ -20,6 +20,8 @@ from covary_service.errors import StoreDown
 from covary_service.handlers import Guard, Handlers
 from covary_service.kserve import messages as kserve
 from covary_service.kserve.servicer import InferenceServicer
+from covary_service.live.recorder import Recorder
+from covary_service.live.routes import routes
 from covary_service.logs import log
 from covary_service.metrics import Metrics
 from covary_service.registry import Registry
@@ -58,6 +60,7 @@ class Server:
         self.registry = Registry(settings.models, self._publish_health)
         self.store = open_store(settings)
         self.board = Board(settings, self.registry, self.store)
+        self.recorder = Recorder(self.board)
         self.scheduler = Scheduler(settings, self.store, self.board)
         self.metrics = Metrics(self.registry, self.store, self.board, settings.max_series)
         self.metrics.gauge("waiting_calls", "Calls queued or being scored.", lambda: self.scheduler.waiting_calls)
@@ -77,7 +80,7 @@ class Server:
         arrivals = await self.store.start()
         await self._publish_health()
         metrics_port = await self._start_web(stack)
-        tasks = [asyncio.create_task(self.store.maintain())]
+        tasks = [asyncio.create_task(self.store.maintain()), asyncio.create_task(self.recorder.run())]
         stack.push_async_callback(_cancel, tasks)
         stack.push_async_callback(self.scheduler.close)
         port = await self._start_grpc(stack)
@@ -112,7 +115,9 @@ class Server:
             await self._health.set(service, statuses.SERVING if self.ready() else statuses.NOT_SERVING)
 
     async def _start_web(self, stack: AsyncExitStack) -> int:
-        runner = web.AppRunner(application(self.access, self.metrics, self.ready), access_log=None, shutdown_timeout=1)
+        app = application(self.access, self.metrics, self.ready)
+        app.add_routes(routes(self.board, self.recorder))
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         host, port = self._settings.host, self._settings.metrics_port

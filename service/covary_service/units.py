@@ -15,6 +15,7 @@ from covary_service.errors import NotFound, Unavailable
 from covary_service.handlers import Context, Handlers
 from covary_service.logs import log
 from covary_service.metrics import Metrics
+from covary_service.pacing import paced
 from covary_service.packed import overrides_of
 from covary_service.registry import Registry, Served
 from covary_service.rounds import ATTEMPTS, back_off
@@ -74,13 +75,11 @@ class Units:
         if request.model:
             self._registry.get(request.model)
         response = pb.ListUnitsResponse()
-        for (model, unit), view in sorted(self._board.units.items(), key=lambda item: item[0]):
+        async for (model, unit), view in paced(sorted(self._board.units.items(), key=lambda item: item[0])):
             if unit and not view.moved and request.model in ("", model):
                 entry = response.units.add(model=model, unit=unit, last_arrival=view.arrived)
                 if view.latest:
                     named.write_row(view.latest.answer.row(), (), entry.last_row)
-                if len(response.units) % 16 == 0:
-                    await asyncio.sleep(0)
         return response
 
     async def _get_unit(self, request: pb.GetUnitRequest, context: Context) -> pb.GetUnitResponse:

@@ -72,6 +72,7 @@ def test_bad_inputs_name_their_cause(infer):
         "OPC UA status codes": {"inputs": [tensor(tag, [1.0]), tensor(f"{tag}.quality", [192], "UINT32")]},
         "not whole FP64": {"inputs": [tensor(tag, [], shape=[1])], "raw_input_contents": [b"123"]},
         "unknown output": {"inputs": [matrix], "outputs": [{"name": "stat"}]},
+        "name the unit": {"inputs": [matrix], "parameters": {"sequence_id": {"int64_param": 1}}},
         "must be an integer": {"inputs": [matrix], "parameters": {"sequence": {"string_param": "1"}}},
     }
     for cause, request in cases.items():

@@ -1,5 +1,6 @@
 """Two replicas on one Redis."""
 
+import asyncio
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,12 @@ from redis import Redis as RedisClient
 
 from covary.rows import Reason, Status
 from covary_service import Client
+from covary_service.settings import Settings
+from covary_service.stores import open_store
 from tests.service import plant
+from tests.service.certificates import certify
 from tests.service.plant import assert_same, expected, faulty, healthy, install, refused, singly, table
-from tests.service.processes import Redis, Server, until
+from tests.service.processes import Redis, Server, free_port, until
 
 pytestmark = pytest.mark.servers
 PASSWORD = "secret-of-the-store"
@@ -114,3 +118,33 @@ def test_names_stay_in_their_own_keys_and_a_lost_state_is_reported(redis, replic
         store.flushdb()
     assert clients[0].score("reactor", table(healthy(1)), unit="a:b").new_unit
     assert until(lambda: replicas[0].events("state_lost", unit="a:b"))
+
+
+def comes_up(url, **settings):
+    async def start():
+        store = open_store(Settings(state=url, **settings))
+        try:
+            await store.start()
+            return store.up
+        finally:
+            await store.close()
+
+    return asyncio.run(start())
+
+
+def test_a_wrong_password_or_url_stops_the_start_without_being_shown(redis, tmp_path):
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    assert comes_up(redis.url, state_password_file=tmp_path / "password")
+    for url in redis.url, redis.url.replace("//", "//:secret@"), "redis://:secret/x@127.0.0.1", "reddis://:secret@":
+        with pytest.raises(ValueError, match=r"login|URL") as caught:
+            comes_up(url)
+        assert "secret" not in str(caught.value)
+
+
+def test_redis_over_tls_is_verified(tmp_path):
+    certify(tmp_path, "redis")
+    port, certificate = str(free_port()), str(tmp_path / "redis.crt")
+    files = ("--tls-cert-file", certificate, "--tls-key-file", str(tmp_path / "redis.key"))
+    with Redis(tmp_path, "--tls-port", port, "--tls-auth-clients", "no", *files):
+        until(lambda: comes_up(f"rediss://127.0.0.1:{port}/0?ssl_ca_certs={certificate}"))
+        assert not comes_up(f"rediss://127.0.0.1:{port}/0")

@@ -1,6 +1,4 @@
 import base64
-import datetime
-import ipaddress
 import socket
 import ssl
 from contextlib import suppress
@@ -8,9 +6,6 @@ from contextlib import suppress
 import grpc
 import pytest
 from click.testing import CliRunner
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from covary_cli.main import main
 from covary_service import Client, ServiceError
@@ -19,6 +14,7 @@ from covary_service.security import Access
 from covary_service.settings import Settings
 from covary_service.v1 import covary_pb2 as pb
 from tests.service import plant
+from tests.service.certificates import certify
 from tests.service.plant import healthy, install, refused, table
 from tests.service.processes import Server, until
 
@@ -28,23 +24,6 @@ NEEDS = {
     "read": {"GetUnit", "ListUnits"},
     "operate": {"SubmitLabResult", "ApplyCommand", "ForgetUnit"},
 }
-
-
-def certify(folder, name):
-    """A self-signed certificate for loopback, which serves as its own authority."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject, day = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(
-        subject, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
-    )
-    builder = builder.add_extension(
-        x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-    )
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
 
 
 @pytest.fixture(scope="module")

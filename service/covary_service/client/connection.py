@@ -1,6 +1,7 @@
 """Opening a channel, and errors as the clients raise them."""
 
 import getpass
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,19 @@ from covary_service.v1.covary_pb2_grpc import CovaryServiceStub
 
 File = str | os.PathLike[str]
 
+_READS = ("NextSequence", "ListModels", "DescribeModel", "ListUnits", "GetUnit")  # safe to repeat
+_RETRIES = {
+    "name": [{"service": "covary.v1.CovaryService", "method": method} for method in _READS],
+    "retryPolicy": {
+        "maxAttempts": 4,
+        "initialBackoff": "0.1s",
+        "maxBackoff": "1s",
+        "backoffMultiplier": 2,
+        "retryableStatusCodes": ["UNAVAILABLE"],
+    },
+}
 _OPTIONS = (
+    ("grpc.service_config", json.dumps({"methodConfig": [_RETRIES]})),
     ("grpc.max_receive_message_length", -1),  # the server's limits on a request bound its reply
     ("grpc.keepalive_time_ms", 15_000),
     ("grpc.keepalive_timeout_ms", 15_000),

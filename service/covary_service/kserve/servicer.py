@@ -52,6 +52,8 @@ class InferenceServicer:
         request = _Request.FromString(data)
         served = self._registry.get(request.model_name, request.model_version)
         unit, sequence = _parameter(request, "unit"), _parameter(request, "sequence")
+        if unit is None and any(key.lower() in ("unit", "unit_id", "sequence_id") for key in request.parameters):
+            raise ValueError("to keep state between calls, name the unit in the parameter 'unit'")
         if not isinstance(unit, str | int | None) or isinstance(unit, bool):
             raise ValueError("the parameter 'unit' must be a string")
         if not isinstance(sequence, int | None) or isinstance(sequence, bool):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from covary_service.errors import StoreDown
+from covary_service.pacing import paced
 from covary_service.retries import FirstAnswer, Span
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.records import Change, Key, Record, Store
@@ -19,7 +20,6 @@ T = TypeVar("T")
 
 _FLUSH_SECONDS = 0.25
 _IDLE_SECONDS = 90.0  # a unit that is silent for one to two of these leaves memory
-_SLICE = 32  # units encoded between two turns of the event loop
 _FORMAT = 1
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
@@ -151,13 +151,11 @@ class SqliteStore(Store):
             self._db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", added)
 
         try:
-            for key, record, answers in taken:
+            async for key, record, answers in paced(taken):
                 units.append((*key, now, record.to_bytes()))
                 if answers:
                     added += [(*key, answer.first, now, answer.to_bytes()) for answer in answers]
                     oldest.append((*key, record.spans[0][0]))
-                if len(units) % _SLICE == 0 or (answers and len(answers[-1].values) > _SLICE):
-                    await asyncio.sleep(0)
             await self._run(write)
         except (StoreDown, asyncio.CancelledError):
             for key, _, answers in taken:
