@@ -2,11 +2,9 @@
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS base
-# numba files compiled kernels by CPU model. Naming one makes those of the build valid on every node.
-ARG CPU=generic
+# numba files compiled kernels by CPU model. A generic one makes those of the build valid on every node.
 ENV PATH=/opt/covary/venv/bin:$PATH \
-    NUMBA_CPU_NAME=$CPU \
-    NUMBA_CPU_FEATURES="" \
+    NUMBA_CPU_NAME=generic \
     OPENBLAS_NUM_THREADS=1
 
 FROM base AS build
@@ -18,6 +16,7 @@ RUN python3 -m venv /opt/covary/venv \
     && pip install --no-cache-dir --only-binary :all: -c constraints.txt -r requirements.txt
 COPY . .
 RUN pip install --no-cache-dir --no-deps . \
+    && covary --version \
     && cp -r models /opt/covary/models \
     && NUMBA_CACHE_DIR=/opt/covary/kernels python deploy/image/compile_kernels.py /opt/covary/models/reactor \
     && install -m 755 deploy/image/entrypoint.sh /opt/covary/entrypoint \

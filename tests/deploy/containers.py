@@ -54,7 +54,12 @@ class Container:
         own_root = image.root[2] == "/"
         tmp = binds.pop("/tmp")
         options += [*image.root, *tmp] if own_root else [*tmp, *image.root]
-        options += [word for bind in binds.values() for word in bind]
+        for path, bind in binds.items():
+            options += [
+                "--dir",
+                os.path.dirname(path),
+                *bind,
+            ]  # left to itself, it makes a parent that only root enters
         options += ["--dev", "/dev", "--ro-bind", "/proc", "/proc", "--ro-bind", "/sys", "/sys", "--remount-ro", "/"]
         with open(self._log, "wb") as log, open(self._info, "wb") as info:
             self.process = subprocess.Popen(
