@@ -8,6 +8,8 @@ from covary_service.kserve.messages import SERVICE, message
 from tests.service import plant
 from tests.service.plant import expected, healthy
 
+Parameter = message("InferParameter")
+
 
 @pytest.fixture(scope="module")
 def infer(server):
@@ -47,7 +49,7 @@ def test_single_rows_get_every_result_column(infer, unit):
     columns = plant.model().schema.columns(expected(rows))
     for i in range(50):
         inputs = [tensor("rows", rows.values[i : i + 1]), tensor("time", rows.times[i : i + 1])]
-        reply = infer(inputs, parameters={"unit": {"string_param": unit}})
+        reply = infer(inputs, parameters={"unit": Parameter(string_param=unit)})
         assert [output.name for output in reply.outputs] == list(columns)
         for output, raw in zip(reply.outputs, reply.raw_output_contents, strict=True):
             if output.datatype == "BYTES":
@@ -72,8 +74,8 @@ def test_bad_inputs_name_their_cause(infer):
         "OPC UA status codes": {"inputs": [tensor(tag, [1.0]), tensor(f"{tag}.quality", [192], "UINT32")]},
         "not whole FP64": {"inputs": [tensor(tag, [], shape=[1])], "raw_input_contents": [b"123"]},
         "unknown output": {"inputs": [matrix], "outputs": [{"name": "stat"}]},
-        "name the unit": {"inputs": [matrix], "parameters": {"sequence_id": {"int64_param": 1}}},
-        "must be an integer": {"inputs": [matrix], "parameters": {"sequence": {"string_param": "1"}}},
+        "name the unit": {"inputs": [matrix], "parameters": {"sequence_id": Parameter(int64_param=1)}},
+        "must be an integer": {"inputs": [matrix], "parameters": {"sequence": Parameter(string_param="1")}},
     }
     for cause, request in cases.items():
         with pytest.raises(grpc.RpcError, match=f"(?s)INVALID_ARGUMENT.*{cause}"):
