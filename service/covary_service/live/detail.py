@@ -1,6 +1,7 @@
 """All that the page shows of one unit."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from operator import itemgetter
 from typing import Any
@@ -14,7 +15,8 @@ from covary_service.live.fleet import condition
 from covary_service.live.recorder import Recorder, Trend
 from covary_service.stores.records import Key
 
-MOST_TAGS, MOST_CHARTS, MOST_EVENTS = 60, 4, 30
+MOST_TAGS, MOST_EVENTS, MOST_NAMED = 60, 30, 3
+SUSPECT_CHARTS, OTHER_CHARTS = 4, 2  # more would push the indices off the screen
 
 Json = dict[str, Any]
 
@@ -70,7 +72,7 @@ def _targets(latest: Latest, trend: Trend) -> list[Json]:
 def _tags(latest: Latest, trend: Trend, now: float) -> list[Json]:
     """The suspects first, then tags outside their range, then those that were suspect lately."""
     results, specs, ledger = latest.results, latest.served.model.manifest.tags, latest.state.ledger
-    suspect, lately = results.suspects[0] > 0, trend.suspects.any(axis=0)
+    suspect, lately = results.suspects[0] > 0, trend.suspects.sum(axis=0) > 0
     beyond = np.zeros(len(specs))
     if results.alerts[0, ALERTS.index("extrapolation")]:
         beyond = np.nan_to_num(np.abs(results.excess[0])) / [spec.margin for spec in specs]
@@ -84,7 +86,8 @@ def _tags(latest: Latest, trend: Trend, now: float) -> list[Json]:
         tag |= {"causes": reason_names(int(results.suspects[0, j])), "outside": bool(beyond[j])}
         expiry = ledger.out_of_service.get(spec.name, 0.0)
         tag |= {"out_until": expiry if expiry > now else None, "offset": ledger.offsets.get(spec.name)}
-        if place < MOST_CHARTS and (suspect[j] or beyond[j] or lately[j]) and not spec.levels:
+        room = SUSPECT_CHARTS if suspect[j] else OTHER_CHARTS if beyond[j] or lately[j] else 0
+        if place < room and not spec.levels:
             tag["trend"] = {name: getattr(trend, name)[:, j].tolist() for name in ("measured", "corrected", "suspects")}
         tags.append(tag)
     return tags
@@ -95,10 +98,16 @@ def _events(board: Board, key: Key, latest: Latest, trend: Trend) -> list[Json]:
     alerts = [event for owner, event in board.events if owner == key]
     found: list[Json] = [{"type": "alert", **asdict(event)} for event in alerts[-MOST_EVENTS:]]
     found += [{"type": "command", "time": order.when, **order.model_dump()} for order in latest.state.ledger.log]
-    times, suspect = trend.times[len(trend.times) - len(trend.suspects) :], trend.suspects > 0
-    for before, j in np.argwhere(suspect[1:] != suspect[:-1])[-MOST_EVENTS:].tolist():
-        causes = reason_names(int(trend.suspects[before + 1, j]))
-        found.append(
-            {"type": "tag", "time": float(times[before + 1]), "tag": latest.served.names.tags[j], "causes": causes}
-        )
+    found += _changes(latest, trend)
     return sorted(found, key=itemgetter("time"))[::-1][:MOST_EVENTS]
+
+
+def _changes(latest: Latest, trend: Trend) -> Iterator[Json]:
+    """Tags that became suspect or trusted. Those that did so together, for one cause, make one event."""
+    times, flags = trend.times[len(trend.times) - len(trend.suspects) :], trend.suspects
+    changed = np.diff(flags > 0, axis=0)
+    for i in (np.flatnonzero(changed.sum(axis=1))[-MOST_EVENTS:] + 1).tolist():
+        for causes in set(flags[i, changed[i - 1]].tolist()):
+            places = np.flatnonzero(changed[i - 1] & (flags[i] == causes))
+            event = {"type": "tags", "time": float(times[i]), "causes": reason_names(causes), "count": len(places)}
+            yield event | {"tags": [latest.served.names.tags[j] for j in places[:MOST_NAMED]]}

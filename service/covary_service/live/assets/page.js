@@ -5,12 +5,17 @@ import * as panels from "./panels.js";
 import { trends } from "./trends.js";
 import { clock } from "./words.js";
 
-const POLL = 1000, PATIENCE = 5000; // milliseconds
+const POLL = 1000,
+  PATIENCE = 5000; // milliseconds
 const READOUT = 196; // pixels, as in page.css
 const element = (id) => document.getElementById(id);
 const narrow = matchMedia("(max-width: 760px)");
 
-let unit = null, only = "", pointer = null, timer = null, asked = 0;
+let unit = null,
+  only = "",
+  pointer = null,
+  timer = null,
+  asked = 0;
 
 async function get(path, query) {
   // Built from the origin, because fetch refuses an address that has inherited a password.
@@ -45,7 +50,8 @@ async function refresh() {
   } catch (error) {
     if (turn !== asked) return;
     const since = element("updated").textContent;
-    element("lost").textContent = `No answer from the server${since && ` since ${since}`}. Nothing on this page is current. (${error.message})`;
+    element("lost").textContent =
+      `No answer from the server${since && ` since ${since}`}. Nothing on this page is current. (${error.message})`;
     element("lost").hidden = false;
     document.title = "No connection · covary";
   }
@@ -58,9 +64,21 @@ function render(fleet, chosen) {
   show("counts", panels.counts(fleet, only));
   show("units", panels.units(fleet, chosen));
   if (unit) show("verdict", panels.banner(unit));
-  else if (chosen) show("verdict", panels.notice(`This server is not scoring ${chosen.unit}`, "It has sent no rows, was forgotten, or is on another replica."));
-  else if (troubled + fleet.counts.good) show("verdict", panels.notice("No unit matches", "Clear the search or the filter."));
-  else show("verdict", panels.notice("Waiting for the first row", "A unit appears here as soon as a row is scored under its name."));
+  else if (chosen)
+    show(
+      "verdict",
+      panels.notice(
+        `This server is not scoring ${chosen.unit}`,
+        "It has sent no rows, was forgotten, or is on another replica.",
+      ),
+    );
+  else if (troubled + fleet.counts.good)
+    show("verdict", panels.notice("No unit matches", "Clear the search or the filter."));
+  else
+    show(
+      "verdict",
+      panels.notice("Waiting for the first row", "A unit appears here as soon as a row is scored under its name."),
+    );
   document.querySelector("main").classList.toggle("old", unit?.condition === "silent");
   show("tags", unit?.times && panels.tags(unit));
   show("events", unit?.times && panels.events(unit));

@@ -8,7 +8,11 @@ export const link = ({ model, unit }) => `#${encodeURIComponent(model)}/${encode
 export function counts(fleet, only) {
   return Object.entries(CONDITIONS).map(([condition, word]) => {
     const count = fleet.counts[condition];
-    const attributes = { class: count ? condition : `${condition} none`, value: condition, "aria-pressed": condition === only };
+    const attributes = {
+      class: count ? condition : `${condition} none`,
+      value: condition,
+      "aria-pressed": condition === only,
+    };
     return html("button", attributes, html("b", {}, `${count}`), mark(), word);
   });
 }
@@ -17,17 +21,27 @@ export function units(fleet, chosen) {
   const lines = fleet.units.map((unit) =>
     html(
       "a",
-      { class: unit.condition, href: link(unit), title: CONDITIONS[unit.condition], "aria-current": chosen && link(unit) === link(chosen) ? "page" : null },
+      {
+        class: unit.condition,
+        href: link(unit),
+        title: CONDITIONS[unit.condition],
+        "aria-current": chosen && link(unit) === link(chosen) ? "page" : null,
+      },
       mark(),
       html("span", {}, html("b", {}, unit.unit), " ", html("small", {}, unit.model)),
       unit.condition !== "good" && html("span", { class: "why" }, summary(unit)),
     ),
   );
   const hidden = fleet.found - lines.length;
-  return [lines, hidden > 0 && html("p", { class: "soft" }, `${hidden} more. Search to find one.`), !fleet.found && html("p", { class: "soft" }, "No units")];
+  return [
+    lines,
+    hidden > 0 && html("p", { class: "soft" }, `${hidden} more. Search to find one.`),
+    !fleet.found && html("p", { class: "soft" }, "No units"),
+  ];
 }
 
-export const notice = (headline, advice) => html("div", { class: "card" }, html("div", {}, html("h1", {}, headline), html("p", {}, advice)));
+export const notice = (headline, advice) =>
+  html("div", { class: "card" }, html("div", {}, html("h1", {}, headline), html("p", {}, advice)));
 
 export function banner(unit) {
   const [headline, advice] = verdict(unit);
@@ -42,7 +56,14 @@ export function banner(unit) {
       html("p", { class: "word" }, mark(), CONDITIONS[unit.condition]),
     ),
     html("div", {}, html("h1", {}, headline), html("p", {}, advice)),
-    time != null && html("p", { class: "stamp soft" }, `Row of ${day(time)}, ${clock(time)}`, html("br", {}), `received ${age(unit.age)} ago`),
+    time != null &&
+      html(
+        "p",
+        { class: "stamp soft" },
+        `Row of ${day(time)} ${clock(time)}`,
+        html("br", {}),
+        `received ${age(unit.age)} ago`,
+      ),
   );
 }
 
@@ -64,7 +85,13 @@ function tagRow(tag) {
   return html(
     "tr",
     { class: tag.causes.length || tag.outside ? "uncertain" : null },
-    html("th", { scope: "row" }, tag.name, tag.engineering_unit && html("span", { class: "soft" }, ` ${tag.engineering_unit}`), html("small", {}, notes.filter(Boolean).join(", "))),
+    html(
+      "th",
+      { scope: "row" },
+      tag.name,
+      tag.engineering_unit && html("span", { class: "soft" }, ` ${tag.engineering_unit}`),
+      html("small", {}, notes.filter(Boolean).join(", ")),
+    ),
     html("td", {}, reading(tag, tag.measured)),
     html("td", {}, reading(tag, tag.corrected)),
     html("td", {}, !tag.levels.length && tag.high > tag.low && gauge(tag)),
@@ -88,7 +115,13 @@ export function events(unit) {
   const lines = unit.events.map((event) => {
     const [condition, title, detail] = story(event);
     const when = day(event.time) === today ? clock(event.time) : `${day(event.time)}, ${clock(event.time, false)}`;
-    return html("li", { class: condition }, html("time", { class: "soft" }, when), mark(), html("span", {}, title, html("small", {}, detail)));
+    return html(
+      "li",
+      { class: condition },
+      html("time", { class: "soft" }, when),
+      mark(),
+      html("span", {}, title, html("small", {}, detail)),
+    );
   });
   return [html("h2", {}, "Recent events"), lines.length ? html("ol", {}, lines) : html("p", { class: "soft" }, "None")];
 }

@@ -2,9 +2,15 @@
 
 import { SYMBOLS, chart, compressed, frame, linear } from "./chart.js";
 import { html, mark, svg } from "./elements.js";
-import { CONDITIONS, capital, number, reading } from "./words.js";
+import { capital, number, reading } from "./words.js";
 
 const STATUSES = ["good", "uncertain", "bad"];
+const ESTIMATES = {
+  good: "Good estimate",
+  uncertain: "Uncertain estimate",
+  bad: "No estimate",
+  silent: "Old estimate",
+};
 const QUESTIONS = { collinearity: "Do the sensors agree?", extrapolation: "Is this like the training data?" };
 
 export function trends(unit, width, pointer) {
@@ -12,30 +18,34 @@ export function trends(unit, width, pointer) {
   const charted = unit.tags.filter((tag) => tag.trend);
   // With nothing in trouble the others take the room.
   const roomy = charted.length === 0;
+  const old = unit.condition === "silent";
   return [
-    unit.targets.map((target) => estimate(shared, target, roomy && unit.targets.length === 1 ? 300 : 200)),
-    charted.map((tag) => sensor(shared, tag, charted.length > 2 ? 92 : 150)),
+    unit.targets.map((target) => estimate(shared, target, roomy && unit.targets.length === 1 ? 300 : 200, old)),
+    charted.map((tag) => sensor(shared, tag, charted.length > 1 ? 92 : 150)),
     Object.entries(unit.indices).map(([kind, index], k) => limit(shared, kind, index, roomy ? 130 : 100, k === 1)),
   ];
 }
 
-const row = (readout, picture) => html("section", { class: "trend" }, html("div", { class: "readout" }, readout), picture);
+const row = (readout, picture) =>
+  html("section", { class: "trend" }, html("div", { class: "readout" }, readout), picture);
 
 function key(kind, label, value) {
-  const area = kind === "interval" || kind === "range";
+  const area = ["interval", "range", "trouble"].includes(kind);
   const d = SYMBOLS[kind] ? `M8 6${SYMBOLS[kind]}` : area ? "M0 1h16v10h-16z" : "M1 6h14";
   const swatch = svg("svg", { width: 16, height: 12 }, svg("path", { class: kind, d }));
   return html("p", { class: "key" }, swatch, html("span", {}, `${label} `, html("b", {}, value)));
 }
 
-function estimate(shared, target, height) {
+function estimate(shared, target, height, old) {
   const { values, low, high, status, expected_error: expected } = target;
   const text = (value) => number(value, 10 * expected);
-  const condition = STATUSES[status.at(-1)];
-  const inSight = target.labs.filter(({ time, outcome }) => time >= shared.start && time <= shared.end && outcome !== "duplicate");
+  const condition = old ? "silent" : STATUSES[status.at(-1)];
+  const inSight = target.labs.filter(
+    ({ time, outcome }) => time >= shared.start && time <= shared.end && outcome !== "duplicate",
+  );
   const used = inSight.filter(({ outcome }) => outcome === "accepted");
   const last = target.labs.findLast(({ outcome }) => outcome === "accepted");
-  const scale = linear([...low, ...high, ...values, ...used.map(({ value }) => value)], 4 * expected);
+  const scale = linear([...low, ...high, ...values, ...used.map(({ value }) => value)], 4 * expected, height);
   // A mistyped result must not flatten the trend, so it is pinned to the edge.
   const unused = inSight.filter((lab) => !used.includes(lab)).map((lab) => ({ ...lab, value: scale.clamp(lab.value) }));
   const interval = (i) => `${text(low.at(i))} to ${text(high.at(i))}`;
@@ -43,11 +53,19 @@ function estimate(shared, target, height) {
     [
       html("h2", {}, target.name),
       html("p", { class: "now large" }, text(values.at(-1)), " ", html("small", {}, target.engineering_unit)),
-      html("p", { class: `word ${condition}` }, mark(), ` ${CONDITIONS[condition]} estimate`),
+      html("p", { class: `word ${condition}` }, mark(), ` ${ESTIMATES[condition]}`),
       key("interval", "90%", low.at(-1) == null ? "–" : interval(-1)),
       key("lab", "Last lab", last ? text(last.value) : "none yet"),
+      status.includes(1) && key("trouble", "While uncertain"),
       unused.length > 0 && key("unused", "Lab result not used"),
-      target.lab_error != null && html("p", { class: "key" }, `Error against the lab ${text(target.lab_error)} (${text(expected)} in training)`),
+      target.lab_error != null &&
+        html(
+          "p",
+          { class: "key" },
+          `Error against lab ${text(target.lab_error)},`,
+          html("br", {}),
+          `in training ${text(expected)}`,
+        ),
       target.bias_frozen && html("p", { class: "key" }, "The lab bias is frozen"),
     ],
     chart(shared, {
@@ -74,7 +92,7 @@ function sensor(shared, tag, height) {
   const ranged = tag.outside && !tag.causes.length;
   const state = ranged ? `${tag.corrected > (tag.low + tag.high) / 2 ? "Above" : "Below"} its range` : "Suspect";
   const text = (value) => reading(tag, value);
-  const scale = linear([...measured, ...(ranged ? [tag.low, tag.high] : corrected)], tag.scale);
+  const scale = linear([...measured, ...(ranged ? [tag.low, tag.high] : corrected)], tag.scale, height);
   const [low, high] = [tag.low, tag.high].map((end) => shared.times.map(() => end));
   return row(
     [
@@ -83,7 +101,9 @@ function sensor(shared, tag, height) {
         ? html("p", { class: "word uncertain" }, mark(), ` ${state}`)
         : html("p", { class: "word good" }, mark(), " Trusted again"),
       key("measured", "Measured", text(tag.measured)),
-      ranged ? key("range", "Trained", `${text(tag.low)} to ${text(tag.high)}`) : key("corrected", "Corrected", text(tag.corrected)),
+      ranged
+        ? key("range", "Trained", `${text(tag.low)} to ${text(tag.high)}`)
+        : key("corrected", "Corrected", text(tag.corrected)),
     ],
     chart(shared, {
       title: `${tag.name}, measured against ${ranged ? "its training range" : "corrected"}`,
@@ -91,7 +111,12 @@ function sensor(shared, tag, height) {
       scale,
       layers: [
         { kind: "trouble", when: (i) => suspects[i] },
-        ranged ? { kind: "range", low, high } : { kind: "corrected", line: corrected },
+        ...(ranged
+          ? [{ kind: "range", low, high }]
+          : [
+              { kind: "offset", low: measured.map((value, i) => (suspects[i] ? value : null)), high: corrected },
+              { kind: "corrected", line: corrected },
+            ]),
         { kind: "measured", line: measured },
       ],
       tip: (i) => `measured ${text(measured[i])}, corrected ${text(corrected[i])}`,
@@ -114,7 +139,11 @@ function limit(shared, kind, { values, alerts }, height, axis) {
       height,
       scale: compressed(values),
       axis,
-      layers: [{ kind: "trouble", when: (i) => alerts[i] }, { kind: "limit", level: 1 }, { kind: "index", line: values }],
+      layers: [
+        { kind: "trouble", when: (i) => alerts[i] },
+        { kind: "limit", level: 1 },
+        { kind: "index", line: values },
+      ],
       tip: (i) => text(values[i]) + (alerts[i] ? ", alert" : ""),
     }),
   );

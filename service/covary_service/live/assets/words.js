@@ -17,12 +17,32 @@ const FAULTS = {
 const TROUBLES = {
   not_running: ["Not running", "The unit is not running", "There is no estimate until it runs again."],
   too_few_tags: ["Too few trusted tags", "Too few tags can be trusted", "There is no estimate. Check the data feed."],
-  process_upset: ["Process upset", "The process is upset", "No single sensor explains the readings. Check the plant, and confirm estimates with the lab."],
+  process_upset: [
+    "Process upset",
+    "The process is upset",
+    "No single sensor explains the readings. Check the plant, and confirm estimates with the lab.",
+  ],
   suspects: [],
-  extrapolation: ["Extrapolating", "The plant is outside the region that the model was trained on", "Confirm estimates with the lab, and retrain if this is the new normal."],
-  collinearity: ["Sensors disagree", "The sensors no longer agree with each other", "No sensor has been singled out yet."],
-  bias_at_limit: ["Lab bias at its limit", "The lab bias is at its limit", "The model has drifted from the lab. Check the lab results, then retrain."],
-  state_unavailable: ["State store down", "The server cannot reach its state store", "Rows are answered but not remembered."],
+  extrapolation: [
+    "Extrapolating",
+    "The plant is outside the region that the model was trained on",
+    "Confirm estimates with the lab, and retrain if this is the new normal.",
+  ],
+  collinearity: [
+    "Sensors disagree",
+    "The sensors no longer agree with each other",
+    "No sensor has been singled out yet.",
+  ],
+  bias_at_limit: [
+    "Lab bias at its limit",
+    "The lab bias is at its limit",
+    "The model has drifted from the lab. Check the lab results, then retrain.",
+  ],
+  state_unavailable: [
+    "State store down",
+    "The server cannot reach its state store",
+    "Rows are answered but not remembered.",
+  ],
   out_of_order: ["Rows out of order", "The last row came out of order", "Check the clock of the data feed."],
   repeated: ["Repeated row", "The last row repeats an earlier time", "Check that only one feed sends this unit."],
   gap: ["Gap in the rows", "Rows were missed", "This clears by itself once they come regularly."],
@@ -52,8 +72,17 @@ export function number(value, scale = Math.abs(value)) {
 export const reading = (tag, value) =>
   tag.levels.length && value != null ? (tag.levels[value] ?? "unknown") : number(value, tag.scale);
 
-export const clock = (seconds, precise = true) => new Date(1000 * seconds).toTimeString().slice(0, precise ? 8 : 5);
-export const day = (seconds) => new Date(1000 * seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
+/** Rows that come without times are counted from zero, and have no date. */
+export const counted = (seconds) => Math.abs(seconds) < 1e8;
+
+export function clock(seconds, precise = true) {
+  const date = new Date(1000 * seconds);
+  if (!counted(seconds)) return date.toTimeString().slice(0, precise ? 8 : 5);
+  return `+${Math.floor(seconds / 3600)}${date.toISOString().slice(13, precise ? 19 : 16)}`;
+}
+
+export const day = (seconds) =>
+  counted(seconds) ? "" : new Date(1000 * seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
 
 export function age(seconds) {
   if (seconds < 120) return `${Math.max(0, Math.round(seconds))} s`;
@@ -72,13 +101,18 @@ function troubles(reasons, suspects) {
 export function summary({ condition, age: seconds, reasons, suspects }) {
   if (condition === "silent") return `Last row ${age(seconds)} ago`;
   const [worst] = troubles(reasons, suspects);
-  return worst === "suspects" ? `Suspect: ${suspects.join(", ")}` : (TROUBLES[worst]?.[0] ?? reasons.map(spaced).join(", "));
+  return worst === "suspects"
+    ? `Suspect: ${suspects.join(", ")}`
+    : (TROUBLES[worst]?.[0] ?? reasons.map(spaced).join(", "));
 }
 
 /** What is wrong with one unit, and what to do. */
 export function verdict(unit) {
   if (unit.condition === "silent") {
-    return [`No row has come for ${age(unit.age)}`, `Check the data feed.${unit.times ? " What is shown below is old." : ""}`];
+    return [
+      `No row has come for ${age(unit.age)}`,
+      `Check the data feed.${unit.times ? " What is shown below is old." : ""}`,
+    ];
   }
   if (unit.condition === "good") return ["All checks pass", "No sensor is suspect, and neither alert stands."];
   const suspects = unit.tags.filter((tag) => tag.causes.length);
@@ -93,26 +127,41 @@ export function verdict(unit) {
 
 function aboutSuspects(suspects, count) {
   if (count > 1) {
-    const all = names(suspects.map((tag) => tag.name), count);
+    const all = names(
+      suspects.map((tag) => tag.name),
+      count,
+    );
     return [`${count} tags are suspect: ${all}`, "Their corrected values are used instead. Check the instruments."];
   }
   const [tag] = suspects;
   const corrected = `${reading(tag, tag.corrected)} ${tag.engineering_unit}`.trim();
   const measured = tag.measured == null ? "" : `It reads ${reading(tag, tag.measured)}. `;
   const action = tag.causes.includes("out_of_service") ? "" : " Check the instrument.";
-  return [`${tag.name} ${fault(tag.causes)}`, `${measured}The corrected value, ${corrected}, is used instead.${action}`];
+  return [
+    `${tag.name} ${fault(tag.causes)}`,
+    `${measured}The corrected value, ${corrected}, is used instead.${action}`,
+  ];
 }
 
 /** An event's condition, title and detail. */
 export function story(event) {
-  if (event.type === "tag") {
-    const suspect = event.causes.length > 0;
-    return [suspect ? "uncertain" : "good", `${event.tag} ${suspect ? fault(event.causes) : "is trusted again"}`];
+  if (event.type === "tags") {
+    const { tags, count, causes } = event;
+    if (!causes.length) return ["good", `Trusted again: ${names(tags, count)}`];
+    return ["uncertain", `Suspect: ${names(tags, count)}`, capital(causes.map(spaced).join(", "))];
   }
   if (event.type === "command") {
-    return ["silent", `${capital(spaced(event.action))}: ${event.name}`, [event.who, event.note].filter(Boolean).join(": ")];
+    return [
+      "silent",
+      `${capital(spaced(event.action))}: ${event.name}`,
+      [event.who, event.note].filter(Boolean).join(": "),
+    ];
   }
   const tags = names(event.tags.map(({ tag }) => tag));
   const detail = (CAUSES[event.cause] ?? spaced(event.cause)) + (tags && `: ${tags}`);
-  return [event.raised ? "uncertain" : "good", `${capital(event.kind)} alert ${event.raised ? "raised" : "cleared"}`, detail];
+  return [
+    event.raised ? "uncertain" : "good",
+    `${capital(event.kind)} alert ${event.raised ? "raised" : "cleared"}`,
+    detail,
+  ];
 }
