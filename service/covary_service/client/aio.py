@@ -39,9 +39,7 @@ class AsyncClient(Connection):
         sequence: int | None = None,
         details: Collection[Detail] = EVERY_DETAIL,
     ) -> Answer:
-        request, _ = requests.score_request(model, unit, batch, details)
-        if sequence is not None:
-            request.sequence = sequence
+        request, _ = requests.score_request(model, unit, batch, details, sequence)
         return read_answer(await self._call("Score", request))
 
     async def stream(

@@ -46,9 +46,7 @@ class Client(Connection):
         details: Collection[Detail] = EVERY_DETAIL,
     ) -> Answer:
         """Score one row or many. With `sequence`, the number of the first row, the call is safe to repeat."""
-        request, _ = requests.score_request(model, unit, batch, details)
-        if sequence is not None:
-            request.sequence = sequence
+        request, _ = requests.score_request(model, unit, batch, details, sequence)
         return read_answer(self._call("Score", request))
 
     def stream(

@@ -39,11 +39,15 @@ class Table:
 Batch = Values | Row | Sequence[Values | Row] | Table
 
 
-def score_request(model: str, unit: str, batch: Batch, details: Collection[Detail]) -> tuple[pb.ScoreRequest, int]:
+def score_request(
+    model: str, unit: str, batch: Batch, details: Collection[Detail], sequence: int | None = None
+) -> tuple[pb.ScoreRequest, int]:
     """The request, and how many rows it has."""
     if not set(details) <= set(DETAILS):
         raise ValueError(f"details must be among {', '.join(DETAILS)}, not {details!r}")
     request = pb.ScoreRequest(model=model, unit=unit, details=[DETAILS[name] for name in details], packed_reply=True)
+    if sequence is not None:
+        request.sequence = sequence
     if isinstance(batch, Table):
         request.model_version = batch.model_version
         write_rows(tuple(batch.tags), batch.rows, request.packed)
