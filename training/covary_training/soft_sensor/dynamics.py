@@ -17,12 +17,15 @@ from covary_training.soft_sensor.weights import soft_weights
 DEEPEST = 96
 SEARCH_ROWS = 3000
 FEWEST_FOR_LAGS = 30  # results
-NESTED_BELOW = 600  # results; with fewer, a search among so many spans flatters itself and is repeated in each fold
 TILES = (0, 1, 2, 3, 5, 7, 10, 14, 19, 25, 33)  # edges of the spans that trace out a whole impulse response
 TILED_DEPTHS = (5, 10, 19, 33)
 MOST_TILED = 100
-LAG_GAIN, TILE_GAIN, SPARED = 0.03, 0.01, 0.005  # shares of the held-out error
+RESULTS_PER_TILE = 20
+EXACT = 1e-3  # of the target's spread: an error that nothing more is worth adding for
+LAG_GAIN, TILE_GAIN, SPARED = 0.03, 0.002, 0.005  # shares of the held-out error
 LUCK = 15.0  # over the number of results: what lags must gain on top, since a short file shows few of a plant's moods
+
+Errors = Callable[[list[Feature]], Floats]  # held-out, with these features
 
 
 def history(features: list[Feature]) -> int:
@@ -54,38 +57,36 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
         return _curved_errors(inputs.table(features, rows), y, folds)
 
     spans = found(np.arange(len(y)))
-    if not spans:
-        return static
-    lagged = errors(static + spans)
-    judged = lagged
-    if len(y) < NESTED_BELOW:
-        judged = np.concatenate([errors(static + found(fold.learned(len(y))))[fold.held] for fold in folds])
-    if sure_gain(errors(static), judged) < LAG_GAIN + LUCK / len(y):
-        return static
-
-    best = static + spans
-    for span in sorted(spans, key=lambda span: -history([span]))[:4]:  # history costs memory and warm-up in every unit
-        shorter = [feature for feature in best if feature != span]
-        if rms(errors(shorter)) > (1 + SPARED) * rms(lagged):
-            break
-        best = shorter
-    return _tiled(best, searched, depth, errors)
+    if spans:
+        # A search among so many spans flatters itself, so it is judged by repeating it without each block in turn.
+        judged = [errors(static + found(fold.learned(len(y))))[fold.held] for fold in folds]
+        if sure_gain(errors(static), np.concatenate(judged)) > LAG_GAIN + LUCK / len(y):
+            return _tiled(_trimmed(static, spans, errors), searched, depth, errors, TILE_GAIN)
+    return _tiled(static, searched, depth, errors, LAG_GAIN)
 
 
-def _tiled(
-    sparse: list[Feature], searched: list[str], depth: int, errors: Callable[[list[Feature]], Floats]
-) -> list[Feature]:
+def _trimmed(static: list[Feature], spans: list[Feature], errors: Errors) -> list[Feature]:
+    """Without the deepest spans, as far as they can be spared: history costs memory and warm-up in every unit."""
+    spans = sorted(spans, key=lambda span: history([span]))
+    allowed = (1 + SPARED) * rms(errors(static + spans))
+    while len(spans) > 1 and rms(errors(static + spans[:-1])) <= allowed:
+        spans.pop()
+    return static + spans
+
+
+def _tiled(sparse: list[Feature], searched: list[str], depth: int, errors: Errors, gain: float) -> list[Feature]:
     """Add every tag's whole recent past, as far back as that clearly pays; of many tags, only the lagged ones'."""
     best, least = sparse, errors(sparse)
     lagged = [name for name in searched if any(f.tag == name and history([f]) for f in sparse)]
+    most = min(MOST_TILED, len(least) // RESULTS_PER_TILE)
     for reach in (reach for reach in TILED_DEPTHS if reach <= depth + 1):
         spans = [(a, b - a) for a, b in pairwise(TILES) if b <= reach]
-        names = searched if len(searched) * len(spans) <= MOST_TILED else lagged
-        if len(names) * len(spans) > MOST_TILED:
+        names = searched if len(searched) * len(spans) <= most else lagged
+        if not 0 < len(names) * len(spans) <= most or rms(least) < EXACT:
             break
         tiled = list(dict.fromkeys(sparse + [Feature(tag=t, lag=a, window=w) for t in names for a, w in spans]))
-        if sure_gain(least, trial := errors(tiled)) > TILE_GAIN:
-            best, least = tiled, trial
+        if sure_gain(least, trial := errors(tiled), caution=0.5) > gain + LUCK / len(least):
+            best, least, gain = tiled, trial, TILE_GAIN
     return best
 
 

@@ -39,10 +39,10 @@ def predict_graph(sensors: Sequence[SoftSensor]) -> tuple[tuple[Feature, ...], b
 
 def _add_all(graph: Graph, model: SideBySide, rows: str) -> str:
     outputs = [
-        add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1))
+        add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1) if len(model.blends) > 1 else rows)
         for blend, columns in zip(model.blends, model.columns, strict=True)
     ]
-    return graph.node("Concat", *outputs, axis=1)
+    return graph.node("Concat", *outputs, axis=1) if len(outputs) > 1 else outputs[0]
 
 
 register(SideBySide, _add_all, lambda model: len(model.blends))

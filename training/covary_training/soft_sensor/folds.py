@@ -8,6 +8,7 @@ import numpy as np
 from covary.arrays import Floats, Ints
 
 STRETCHES = 15  # the errors of so many consecutive stretches are taken to be independent of each other
+FEW_RESULTS = 100  # too few to spare a fifth of them
 MOST_GAP = 0.25  # of a block's results, on each side
 
 
@@ -17,14 +18,15 @@ class Fold:
     barred: slice  # the held results and the gaps beside them
 
     def learned(self, count: int) -> Ints:
-        return np.r_[: self.barred.start, self.barred.stop : count]
+        return np.delete(np.arange(count), self.barred)
 
 
 EVERYTHING = Fold(slice(0, 0), slice(0, 0))
 
 
-def contiguous_folds(rows: Ints, count: int, gap: int) -> list[Fold]:
+def contiguous_folds(rows: Ints, count: int | None, gap: int) -> list[Fold]:
     """Blocks of equally many results. `rows` places each result in the table, and `gap` counts rows of that table."""
+    count = count or (10 if len(rows) < FEW_RESULTS else 5)
     edges = np.linspace(0, len(rows), min(count, len(rows)) + 1).astype(int).tolist()
     folds = []
     for start, stop in pairwise(edges):

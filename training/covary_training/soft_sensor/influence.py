@@ -41,7 +41,8 @@ def by_need(blend: Blend, features: Sequence[Feature], x: Floats) -> list[str]:
     covariance = z.T @ z / len(z) + 1e-6 * np.eye(len(features))
     pull = covariance @ (slopes.T @ slopes) @ covariance
     tags = np.array([feature.tag for feature in features])
-    left, dropped = list(dict.fromkeys(tags.tolist())), []
+    left = list(dict.fromkeys(feature.tag for feature in features))
+    dropped: list[str] = []
     while left:
         kept = np.flatnonzero(np.isin(tags, left))
         precision = np.linalg.inv(covariance[np.ix_(kept, kept)])

@@ -8,6 +8,7 @@ from covary.arrays import Floats, Ints
 from covary_training.mars import MARS
 from covary_training.soft_sensor.folds import thinned
 from covary_training.soft_sensor.pieces import Line
+from covary_training.soft_sensor.ridge import spectrum
 
 PILOT_ROWS = 2000
 MOST_COMPONENTS = 20
@@ -47,7 +48,7 @@ class Lesson:
 
     @property
     def residual(self) -> Floats:
-        return self.y - self.inputs(self.base.slopes[:, None])[:, 0] - self.base.bias
+        return np.asarray(self.y - self.inputs(self.base.slopes[:, None])[:, 0] - self.base.bias)
 
     def sample(self, most: int) -> "Lesson":
         return replace(self, rows=self.rows[thinned(len(self.rows), most)])
@@ -62,7 +63,7 @@ class Lesson:
     def leading(self, most: int) -> Floats:
         """(f, most) picks out the most relevant features."""
         picked = np.sort(np.argsort(-self.relevance, kind="stable")[:most])
-        return (np.arange(len(self.relevance))[:, None] == picked).astype(float)
+        return np.where(np.arange(len(self.relevance))[:, None] == picked, 1.0, 0.0)
 
     def components(self, whitening: float, most: int | None, *, weighted: bool = False) -> Floats:
         """(f, r) to principal components, of unit variance on average, and the base's direction if they miss some.
@@ -83,6 +84,6 @@ class Lesson:
 
 def _principal(centred: Floats) -> tuple[Floats, Floats]:
     """Sums of squares and directions, largest first: at least one, and no more than hold anything but rounding."""
-    values, axes = np.linalg.eigh(centred.T @ centred)
+    values, axes = spectrum(centred.T @ centred, len(centred))
     rank = max(int(np.sum(values > NULL_VARIANCE * values[-1])), 1)
-    return np.maximum(values[::-1][:rank], 0.0), axes[:, ::-1][:, :rank]
+    return values[::-1][:rank], axes[:, ::-1][:, :rank]

@@ -15,6 +15,7 @@ from covary_training.soft_sensor.pieces import Hinges, Line, Nodes, Surface
 from covary_training.soft_sensor.settings import ModelSettings
 
 MOST_SPLINE_TAGS = 32
+MARGIN = 0.1  # of its range: new rows often lie a little past an input's extremes
 MANY_ROWS = 3000  # from here on, members may be larger
 
 
@@ -61,8 +62,8 @@ def _splines(lesson: Lesson, settings: ModelSettings, matrix: Floats) -> Surface
     """The base's own prediction is one of the inputs, so that a single hinge can bend the whole linear model."""
     matrix = np.column_stack([matrix, lesson.base.slopes])
     terms = settings.max_terms or (41 if len(lesson.rows) >= MANY_ROWS else 31)
-    model = MARS(settings.max_degree or 2, max_terms=terms, max_knots=32, clamp=True, n_jobs=1)
-    return Surface((lesson.base, Hinges.of(model.fit(lesson.inputs(matrix), lesson.residual), matrix)))
+    model = MARS(settings.max_degree or 2, max_terms=terms, max_knots=64, clamp=True, n_jobs=1)
+    return Surface((lesson.base, Hinges.of(model.fit(lesson.inputs(matrix), lesson.residual), matrix, MARGIN)))
 
 
 def _mars(lesson: Lesson, settings: ModelSettings, _: int) -> Surface:

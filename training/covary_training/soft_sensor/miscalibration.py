@@ -40,7 +40,7 @@ def affordable_drift(lessons: Sequence[Lesson], folds: Sequence[Fold], offsets: 
         lesson, held = lessons[k].sample(PROBE_ROWS).miscalibrated(drift * offsets), folds[k].held
         rows = held.start + thinned(held.stop - held.start, PROBE_ROWS)
         model = fit_kernel(lesson, lesson.components(0.5, None, weighted=True), 0, rounds=1, on_base=True, centres=64)
-        return lesson.targets[rows] - model(lesson.table[rows])
+        return np.asarray(lesson.targets[rows] - model(lesson.table[rows]))
 
     def errors(drift: float) -> Floats:
         return np.concatenate(in_threads(partial(fold_errors, drift), range(len(folds))))

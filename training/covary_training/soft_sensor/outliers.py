@@ -52,5 +52,5 @@ def gross_outliers(x: Floats, y: Floats) -> Bools:
     errors = y - fitted
     limit = GROSS * usual(fitted, y[few] - expected)
     alone = np.abs(errors - median_filter(errors, 7, mode="mirror")) > limit
-    gross = (np.abs(errors) > limit) & (alone | (np.abs(y - 0.5) > ABSURD))
+    gross: Bools = (np.abs(errors) > limit) & (alone | (np.abs(y - 0.5) > ABSURD))
     return gross if gross.mean() <= MOST_SHARE else gross & (np.abs(y - 0.5) > ABSURD)

@@ -101,9 +101,11 @@ class Hinges:
     model: MARS  # clamped, with no projection of its own
 
     @classmethod
-    def of(cls, model: MARS, matrix: Floats) -> Self:
-        """From a model that was fitted to `z @ matrix`."""
+    def of(cls, model: MARS, matrix: Floats, margin: float = 0.0) -> Self:
+        """From a model that was fitted to `z @ matrix`. Its outer hinges run on for `margin` of each input's range."""
         fit, plain = model.fit_, copy(model)
+        beyond = margin * (fit.high - fit.low)
+        fit = plain.fit_ = replace(fit, low=fit.low - beyond, high=fit.high + beyond)
         if model.projection_ is not None:
             matrix, plain.projection_ = matrix @ model.projection_.matrix, None
             shift = model.projection_.mean @ model.projection_.matrix
@@ -127,7 +129,8 @@ class Hinges:
     def joined(cls, parts: list[Self]) -> Self:
         """One spline over the distinct inputs that any part uses, each held to the widest of its ranges."""
         places: dict[bytes, int] = {}
-        columns, lows, highs = [], [], []
+        columns: list[Floats] = []
+        lows, highs = [], []
         heights: dict[Term, float] = {(): 0.0}
         for part in parts:
             fit, renumbered = part.model.fit_, {}

@@ -14,15 +14,15 @@ from covary_training.soft_sensor.inputs import Inputs
 
 MOST_TAGS = 64  # searched together; with more, those that best explain the target alone
 MOST_STEPS = 40
-MOST_PERSISTENCE = 0.8
+MOST_PERSISTENCE = 0.9
 CLUSTERS = 40
 
 
 def _edges(depth: int) -> Ints:
-    """Where spans may start and end: every row at first, then in steps of a sixteenth of the lag."""
+    """Where spans may start and end: on every row up to 128, then ever further apart."""
     edges = [0]
     while edges[-1] < depth:
-        edges.append(min(edges[-1] + max(edges[-1] // 16, 1), depth))
+        edges.append(min(edges[-1] + max(edges[-1] // 64, 1), depth))
     return np.array(edges)
 
 
@@ -33,7 +33,8 @@ def _running_sums(inputs: Inputs, name: str, rows: Ints, edges: Ints) -> Floats:
     z = np.clip((z - z[0].mean()) / (z[0].std() or 1.0), -5.0, 5.0)
     sums = np.zeros((2, len(edges), len(rows)))
     np.cumsum(np.stack([z, z**2]) * np.diff(edges)[:, None], axis=1, out=sums[:, 1:])
-    return sums - sums.mean(axis=2, keepdims=True)
+    sums -= sums.mean(axis=2, keepdims=True)
+    return sums
 
 
 def _span_squares(gram: Floats) -> Floats:

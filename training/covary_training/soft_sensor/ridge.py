@@ -6,9 +6,10 @@ from functools import reduce
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import lapack
 
 from covary.arrays import Floats
-from covary_training.soft_sensor.folds import EVERYTHING, Fold, rms
+from covary_training.soft_sensor.folds import EVERYTHING, Fold, persistence, rms
 from covary_training.soft_sensor.parallel import CHUNK
 from covary_training.soft_sensor.pieces import Line
 from covary_training.soft_sensor.weights import soft_weights
@@ -16,7 +17,7 @@ from covary_training.soft_sensor.weights import soft_weights
 PENALTIES = np.logspace(2, -9, 34)  # as shares of the mean eigenvalue
 # Errors that last from one result to the next let any slow tag pass for a cause. Weighting towards the changes
 # between results (generalised least squares) finds slopes that still hold after the plant has drifted.
-PERSISTENCES = (0.0, 0.8)
+LASTING = 0.8
 DECISIVENESS = 30  # a penalty whose held-out squared error is 1/30 above the best counts 1/e as much
 REWEIGHTINGS = 2
 MOST_REWEIGHTED = 200  # features, in a quick measure
@@ -51,10 +52,10 @@ class Moments:
     def mean(self) -> Floats:
         return self.total / self.count
 
-    def gram(self, persistence: float) -> Floats:
+    def gram(self, lasting: float) -> Floats:
         """Centred, and weighted for errors of which this share lasts from one result to the next."""
         centred = self.products - np.outer(self.total, self.mean)
-        return (1 - persistence) ** 2 * centred + persistence * self.changes
+        return (1 - lasting) ** 2 * centred + lasting * self.changes
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,10 @@ class Ridges:
         learned = [total(fold.barred, inside=False) for fold in (*folds, EVERYTHING)]
         return cls(folds, learned, [total(fold.held, inside=True) for fold in folds])
 
-    def lines(self, persistence: float, priors: Sequence[Floats] | None = None) -> list[Line]:
-        """Averaged over the penalties that validate about as well as the best. `priors` are expected sizes of slopes."""
+    def lines(self, lasting: float, priors: Sequence[Floats] | None = None) -> list[Line]:
+        """Averaged over the penalties that validate nearly best. `priors` are expected sizes of slopes."""
         priors = priors or [np.ones(len(self.held[0].total) - 1)] * len(self.learned)
-        paths = [_path(m.gram(persistence), prior) for m, prior in zip(self.learned, priors, strict=True)]
+        paths = [_path(m, lasting, prior) for m, prior in zip(self.learned, priors, strict=True)]
         squares = np.zeros(len(PENALTIES))
         for path, learned, held in zip(paths, self.learned, self.held, strict=False):
             weights = np.vstack([path, -np.ones(len(PENALTIES))])
@@ -90,30 +91,44 @@ class Ridges:
         best = [path @ odds / odds.sum() for path in paths]
         return [Line(w, float(m.mean[-1] - m.mean[:-1] @ w)) for w, m in zip(best, self.learned, strict=True)]
 
-    def sparser(self, persistence: float, lines: list[Line]) -> list[Line]:
+    def sparser(self, lasting: float, lines: list[Line]) -> list[Line]:
         """Shrink small slopes harder than large ones, which suits a target that few of the features drive."""
         for _ in range(REWEIGHTINGS):
             sizes = [np.abs(line.slopes) ** 0.7 + 1e-9 for line in lines]
-            lines = self.lines(persistence, [size / rms(size) + 0.02 for size in sizes])
+            lines = self.lines(lasting, [size / rms(size) + 0.02 for size in sizes])
         return lines
 
     def errors(self, lines: list[Line], z: Floats, y: Floats) -> Floats:
-        return y - np.concatenate([line(z[fold.held]) for line, fold in zip(lines, self.folds, strict=False)])
+        return np.hstack([y[fold.held] - line(z[fold.held]) for line, fold in zip(lines, self.folds, strict=False)])
 
 
-def _path(gram: Floats, prior: Floats) -> Floats:
+def spectrum(gram: Floats, rows: int) -> tuple[Floats, Floats]:
+    """Rising eigenvalues and their vectors. A table much wider than its `rows` has few that count, found far faster."""
+    if 2 * rows > len(gram) or gram.diagonal().max() <= 0:
+        values, axes = np.linalg.eigh(gram)
+        return np.maximum(values, 0.0), axes
+    lower, pivots, rank, _ = lapack.dpstrf(gram, lower=True)
+    root = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    values, turn = np.linalg.eigh(root.T @ root)
+    axes = root @ turn
+    return np.maximum(values, 0.0), axes / np.linalg.norm(axes, axis=0)
+
+
+def _path(moments: Moments, lasting: float, prior: Floats) -> Floats:
     """Slopes (f, penalties)."""
-    values, axes = np.linalg.eigh(gram[:-1, :-1] * np.outer(prior, prior))
-    values, pulls = np.maximum(values, 0.0)[:, None], (axes.T @ (gram[:-1, -1] * prior))[:, None]
-    return np.asarray(prior[:, None] * (axes @ (pulls / (values + PENALTIES * values.mean() + 1e-12))))
+    gram = moments.gram(lasting)
+    values, axes = spectrum(gram[:-1, :-1] * np.outer(prior, prior), moments.count)
+    pulls, penalties = axes.T @ (gram[:-1, -1] * prior), PENALTIES * values.sum() / len(prior) + 1e-12
+    return np.asarray(prior[:, None] * (axes @ (pulls[:, None] / (values[:, None] + penalties))))
 
 
 def fit_base(z: Floats, y: Floats, folds: Sequence[Fold], *, sparse: bool = True) -> tuple[list[Line], Floats]:
     """A blend of ridge regressions for each fold and, last, for all rows; and its held-out errors."""
     ridges = Ridges.of(z, y, folds)
-    kinds = [ridges.lines(persistence) for persistence in PERSISTENCES]
-    if sparse:
-        kinds += [ridges.sparser(*each) for each in zip(PERSISTENCES, kinds, strict=True)]
+    plain = {0.0: ridges.lines(0.0)}
+    if persistence(y - plain[0.0][-1](z)) > 3 / np.sqrt(len(y)):  # more than chance
+        plain[LASTING] = ridges.lines(LASTING)
+    kinds = [*plain.values(), *(ridges.sparser(*each) for each in plain.items() if sparse)]
     errors = np.column_stack([ridges.errors(lines, z, y) for lines in kinds])
     weights = soft_weights(errors)
     mixed = [Line.joined(list(map(Line.times, lines, weights))) for lines in zip(*kinds, strict=True)]

@@ -36,7 +36,7 @@ class ModelSettings(Record):
         le=1,
         description="Calibration error, in standard deviations of a tag, that nonlinear members learn to bear.",
     )
-    folds: int = Field(default=5, ge=2, le=20, description="Contiguous validation blocks.")
+    folds: int | None = Field(default=None, ge=2, le=20, description="Contiguous validation blocks. Unset: 5 or 10.")
     gap: int | None = Field(
         default=None, ge=0, description="Rows on each side of a validation block that its model does not learn from."
     )

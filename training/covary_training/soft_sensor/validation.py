@@ -117,7 +117,7 @@ def _simplest(errors: Floats, names: list[str]) -> Floats:
         weights = np.zeros(len(names))
         weights[chosen] = soft_weights(errors[:, chosen])
         weights[weights < LEAST_WEIGHT] = 0.0  # not worth its time online
-        return weights / weights.sum()
+        return weights / float(weights.sum())
 
     linear, blend = among([0]), among(list(range(len(names))))
     if sure_gain(errors @ linear, errors @ blend, caution=0.5) < CLEAR_GAIN:

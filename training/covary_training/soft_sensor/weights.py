@@ -27,4 +27,4 @@ def _best_mixture(gram: Floats) -> Floats:
     gram = gram + 1e-200 * np.eye(len(gram))
     root = np.linalg.cholesky(gram / gram.diagonal().min()).T
     weights: Floats = nnls(np.vstack([root, np.ones(len(gram))]), np.append(np.zeros(len(gram)), 1.0))[0]
-    return weights / weights.sum()
+    return weights / float(weights.sum())
