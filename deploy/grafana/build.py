@@ -182,7 +182,7 @@ def as_json() -> str:
         for panel in panels:
             board.with_panel(panel)
     built = board.build()
-    for identity, panel in enumerate(built.panels, 1):
+    for identity, panel in enumerate(built.panels or (), 1):
         panel.id_val = identity
     return JSONEncoder(sort_keys=True, indent=1).encode(built)
 

@@ -1,12 +1,14 @@
 """The dashboard's kinds of panel, built with Grafana's Foundation SDK."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, statetimeline, table, timeseries
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+Panel = TypeVar("Panel", stat.Panel, timeseries.Panel, statetimeline.Panel, table.Panel)
 
 SOURCE = models.DataSourceRef("prometheus", "${datasource}")
 STATUS_COLOURS = {"good": "green", "uncertain": "orange", "bad": "red"}
@@ -82,6 +84,6 @@ def _letter(i: int) -> str:
     return chr(ord("A") + i)
 
 
-def _placed(panel: Any, title: str, description: str, queries: list[Any], width: int, height: int) -> Any:
+def _placed(panel: Panel, title: str, description: str, queries: list[Any], width: int, height: int) -> Panel:
     targets = [query.ref_id(_letter(i)) for i, query in enumerate(queries)]
     return panel.title(title).description(description).datasource(SOURCE).targets(targets).span(width).height(height)

@@ -125,9 +125,13 @@ def test_secrets_are_generated_once_and_changed_only_on_request(release):
     assert {"soft.example.com", f"covary.{release.namespace}.svc"} <= set(names.get_values_for_type(x509.DNSName))
 
     release.kubectl("patch", "secret", "covary-tokens", "--type=json", "-p", '[{"op":"remove","path":"/data/monitor"}]')
-    release.deploy()
-    assert generated(release)["covary-tokens"]["monitor"] != tokens["monitor"]
-    assert generated(release)["covary-tokens"]["operator"] == tokens["operator"]
+    release.kubectl("delete", "secret", "covary-tls")
+    release.deploy(tls={"extraNames": ["soft.example.com"]})
+    third = generated(release)
+    assert third["covary-tokens"]["monitor"] != tokens["monitor"]
+    assert third["covary-tokens"]["operator"] == tokens["operator"]
+    assert third["covary-tls"]["tls.key"] != second["covary-tls"]["tls.key"]
+    assert third["covary-tls"]["ca.crt"] == first["covary-tls"]["ca.crt"]
 
 
 def test_one_writer_during_an_upgrade_and_a_rollback_and_the_state_outlives_the_release(release):
