@@ -197,7 +197,7 @@ def derivative(rel: Relation, point: Point, tag: int, out: Floats) -> None:
 def solve(rel: Relation, point: Point, free: Ints, steps: int, tolerance: float, work: Workspace) -> float:
     """Levenberg-Marquardt on the `free` tags of an evaluated point, in place. Returns e @ e.
 
-    It stops once a step gains less than `tolerance`.
+    It stops once a step can gain no more than about `tolerance`.
     """
     size = len(free)
     cost, damping = dot(point.e, point.e), 1e-10
@@ -212,14 +212,19 @@ def solve(rel: Relation, point: Point, free: Ints, steps: int, tolerance: float,
         promised = 0.0
         for i in range(size):
             promised -= work.step[i] * dot(work.jacobian[i], point.e)
+        if len(point.net) == 0:  # a straight relation is solved in one step
+            move(rel, point, free, work.step)
+            return dot(point.e, point.e)
         copy_point(point, work.trial)
-        move(rel, work.trial, free, work.step)
-        after = dot(work.trial.e, work.trial.e)
+        move(rel, point, free, work.step)
+        after = dot(point.e, point.e)
+        # An undamped step that gains what it promised has met no curvature, and so has reached the bottom.
+        done = promised <= tolerance or (damping < 1e-6 and abs(cost - after - promised) <= tolerance)
         if after <= cost:
-            copy_point(work.trial, point)
             cost, damping = after, max(damping * 0.1, 1e-10)
         else:
+            copy_point(work.trial, point)
             damping = max(damping * 10.0, 0.1)
-        if promised <= tolerance or len(point.net) == 0:
+        if done:
             break
     return cost

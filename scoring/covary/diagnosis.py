@@ -1,6 +1,5 @@
 """One row against the relation: its collinearity index, which tags to distrust, and the repaired row."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +7,10 @@ import numpy as np
 from covary.arrays import Bytes, Floats
 from covary.checks import ABSENT, INCONSISTENT, JUMP
 from covary.decoder import Point, copy_point, evaluate, move, new_point
-from covary.isolation import MOST_CONVICTED, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
+from covary.isolation import BEATEN, MOST_CONVICTED, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
 from covary.jit import rowwise
 from covary.linalg import add_scaled, copy
-from covary.memory import Watch
+from covary.memory import Shape, Watch, watch_size
 from covary.monitor import Monitor
 from covary.statistics import (
     OFFSET_MEMORY,
@@ -27,6 +26,7 @@ from covary.statistics import (
 UPSET_ROWS = 3  # a violation that no sensor explains for so long is the process's own
 UPSET_RETRY = 8  # rows between searches during an upset, unless a tag leaps
 CONFIRMED_ROWS = 20  # a conviction that has stood for so long outlasts an upset
+WITNESSES = 3  # with fewer relations, some tag or other will in time seem to explain any upset
 CLEAR_CUT = 2.0  # a lesser multiple of a limit must be seen on two rows before any tag is blamed
 DOMINANT = 0.1  # a tag that leapt alone need only bring the violation down to this share
 LEAP_SHARE = 0.6  # of its offset limit: enough to convict a tag that leapt there
@@ -46,14 +46,23 @@ class Scratch(NamedTuple):
     nodes: Floats  # (h,)
     spare_flags: Bytes  # (m,)
     stats: Floats  # (OFFSETS,)
+    saved: Floats  # the checks' memory, while a row behind the clock is judged
 
 
-def new_scratch(monitor: Monitor) -> Scratch:
+def new_scratch(monitor: Monitor, shape: Shape) -> Scratch:
     rel, tags = monitor.rel, len(monitor.rules)
     points = (new_point(rel), new_point(rel), new_point(rel))
     per_tag = (np.zeros(tags), np.zeros(tags), np.zeros(tags))
     nodes = np.zeros(len(rel.inner_bias))
-    return Scratch(*points, new_bench(rel), *per_tag, nodes, np.zeros(tags, np.uint8), np.zeros(OFFSETS))
+    return Scratch(
+        *points,
+        new_bench(rel),
+        *per_tag,
+        nodes,
+        np.zeros(tags, np.uint8),
+        np.zeros(OFFSETS),
+        np.zeros(watch_size(shape)),
+    )
 
 
 @rowwise
@@ -62,7 +71,7 @@ def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s
     rel, rules, bench, settings = monitor.rel, monitor.rules, s.bench, monitor.settings[0]
     convicted, holder, rivals = 0, len(flags), False
     for j in range(len(flags)):
-        rivals |= seen.tags[j].deficit < math.inf
+        rivals |= seen.tags[j].deficit < BEATEN
         if seen.tags[j].convicted and not flags[j] & ABSENT:
             flags[j] |= INCONSISTENT
     for attempt in range(2):  # again if a tag was released
@@ -115,12 +124,16 @@ def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated:
     added, leapt = 0, 0
     for j in range(len(flags)):
         if s.spare_flags[j] and not flags[j]:
-            if not violated and abs(s.raw.z[j] - s.spare.z[j]) < LEAP_SHARE * rules[j].offset_limit:
+            offset = abs(s.raw.z[j] - s.spare.z[j])
+            if not violated and offset < LEAP_SHARE * rules[j].offset_limit:
                 return False
-            added, leapt = added + 1, leapt + (s.jumps[j] > JUMP)
+            # A leap tells only if it is most of the offset.
+            added, leapt = added + 1, leapt + (s.jumps[j] > JUMP and s.jumps[j] * rules[j].step > 0.5 * offset)
     alone = 0 < leaps == leapt == added and not unit.leaping
     if unit.upset:  # sensors leap about in an upset, so only a far leap from a quiet row tells
         alone &= leaps == 1 and farthest > 2 * JUMP
+    if unit.upset and not alone and len(seen.shifted) < WITNESSES:
+        return False
     if not (alone or unit.abroad >= CONFIRMED_ROWS or is_ordinary(settings, rules, seen, s.spare, s.bench.gains)):
         return False
     copy_point(s.spare, s.point)

@@ -134,7 +134,7 @@ class Engine:
         )
         judged = Judged(np.empty((n, m)), np.empty(n, np.int64), np.zeros((n, t)), np.empty((n, trace)))
         if not hasattr(self._threads, "scratch"):
-            self._threads.scratch = new_scratch(self._monitor)
+            self._threads.scratch = new_scratch(self._monitor, self.shape)
         judge(self._monitor, self.shape, memories, bounds, given, self._threads.scratch, results, judged)
         return results, judged
 

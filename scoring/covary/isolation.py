@@ -15,7 +15,7 @@ from covary.statistics import violation
 
 MOST_CONVICTED = 3
 CANDIDATES = 4  # tags tried in full for each place in the set
-STEPS, TOLERANCE = 8, 0.02  # for one solve; costs are chi-squared, so a gain of 0.02 changes nothing
+STEPS, TOLERANCE = 8, 0.1  # for one solve; costs are chi-squared, so a gain of 0.1 changes nothing
 TOGETHER = 0.2  # of the cost that the same offsets would have one at a time
 NEEDED = 9.0  # a tag must account for this much cost to stay in the set
 TIE, BEATEN = 2.0, 30.0  # a rival is named while its deficit is under the first, and forgotten past the second

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -30,6 +31,11 @@ def inlined(function: F) -> F:
 def rowwise(function: F) -> F:
     """A kernel that only other kernels call. It allocates nothing, so it can skip counting references to arrays."""
     return _compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def borrowing(function: F) -> F:
+    """As `rowwise`, but called from Python. It must return no array."""
+    return _compiled(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def fixed_types(function: F) -> F:
@@ -64,8 +70,9 @@ def announce_compiling(say: Callable[[str], None]) -> None:
 
 def _compiled(function: F, **options: bool) -> F:
     # numba files its cache under this name, and by itself would miss a change in a kernel that another file holds.
-    function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cast(F, numba.njit(**_OPTIONS, **options)(function))
+    named = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    named.__qualname__ = f"{function.__qualname__}_{len(options)}{_digest(function.__module__)}"
+    return cast(F, numba.njit(**_OPTIONS, **options)(named))
 
 
 @cache

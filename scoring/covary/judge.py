@@ -13,9 +13,9 @@ from covary.clock import advance
 from covary.decoder import Point, Relation, Workspace, derivative
 from covary.diagnosis import CONFIRMED_ROWS, Scratch, diagnose
 from covary.isolation import TIE, list_free
-from covary.jit import fixed_types, kernel, rowwise
+from covary.jit import borrowing, fixed_types, rowwise
 from covary.linalg import add_product, add_scaled, copy, dot, solve_positive
-from covary.memory import Entry, Records, Shape, Watch, watch, watch_size
+from covary.memory import Entry, Records, Shape, Watch, borrowed_watch
 from covary.monitor import Monitor
 from covary.rows import Reason, Results, Status
 from covary.statistics import DISTANCE, HOLE, OFFSETS, nearest_mode, outside
@@ -191,7 +191,7 @@ def _skip_row(rules: Records, seen: Watch, i: int, stopped: bool, out: Results, 
 
 
 @fixed_types
-@kernel
+@borrowing
 def judge(
     monitor: Monitor,
     shape: Shape,
@@ -203,9 +203,9 @@ def judge(
     judged: Judged,
 ) -> None:
     """Unit k owns `memories[k]`, which is updated in place, and rows bounds[k]:bounds[k + 1]."""
-    settings, rules, saved = monitor.settings[0], monitor.rules, np.empty(watch_size(shape))
+    settings, rules, saved = monitor.settings[0], monitor.rules, s.saved
     for k in range(len(memories)):
-        seen = watch(memories[k], shape)
+        seen = borrowed_watch(memories[k], shape)
         unit = seen.unit[0]
         for i in range(bounds[k], bounds[k + 1]):
             out.times[i], step, reasons = advance(unit, rows.times[i], settings.period)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covary.arrays import Floats
-from covary.jit import kernel
+from covary.jit import kernel, rowwise
 
 Records = NDArray[Any]
 Entry = Any  # one element of `Records`
@@ -118,8 +118,7 @@ def size(shape: Shape) -> int:
     return watch_size(shape) + shape.lagged * shape.depth + shape.targets * per_target + predictions
 
 
-@kernel
-def watch(memory: Floats, shape: Shape) -> Watch:
+def _watch(memory: Floats, shape: Shape) -> Watch:
     tags = _UNIT + 2 * _ALERT
     at, q = tags + shape.tags * _TAG, shape.residuals
     return Watch(
@@ -130,6 +129,9 @@ def watch(memory: Floats, shape: Shape) -> Watch:
         memory[at + q : at + 2 * q],
         memory[at + 2 * q : at + 3 * q + shape.factors],
     )
+
+
+watch, borrowed_watch = kernel(_watch), rowwise(_watch)  # the second must not outlive the call that it is made in
 
 
 @kernel

@@ -46,7 +46,8 @@ def allowance(settings: Entry, rules: Records, seen: Watch, point: Point, spare:
     if past < 2:
         return float(1.0 + 2.0 * far)
     ranges, beyond = outside(rules, point.z, spare)
-    unseen = min(max(ranges - 1.0, 0.0), 2.0)  # any relation may bend out here, even one that looked straight
+    # Even a relation that looked straight may bend out here, if the plant went out along it.
+    unseen = min(max(ranges - 1.0, 0.0), 2.0) if seen.unit[0].abroad >= 3 else 0.0
     return float(1.0 + 2.0 * max(far, unseen) + settings.bend * beyond**2 / settings.instant)
 
 

@@ -17,6 +17,7 @@ from covary_training.soft_sensor import Inputs, quick_error
 LEAST_SAMPLES = 20
 USELESS, WEAK = 0.95, 0.8  # held-out error over the target's standard deviation
 NEAR_COPY = 0.98
+WORSE = 1.2
 
 
 def critical_tags(manifest: Manifest) -> dict[str, list[str]]:
@@ -56,11 +57,17 @@ def assess_estimate(history: History, inputs: Inputs, estimate: Estimate) -> Ite
             f"{name} has about {samples:.0f} independent samples; {LEAST_SAMPLES} are the least that can be validated."
         )
         yield Finding("fail", "too_few_samples", text, (name,))
+    if len(sensor.outliers):
+        text = f"{len(sensor.outliers):,} results for {name} are gross outliers; they are not learned or counted in its error."
+        yield Finding("note", "outliers", text, (name,))
     share = estimate.target.error / float(np.nanstd(estimate.results))
     if share > WEAK:
         text = f"On held-out blocks the error of {name} is {share:.0%} of its own spread: "
         text += "no better than its mean." if share > USELESS else "the tags say little about it."
         yield Finding("fail" if share > USELESS else "check", "weak", text, (name,))
+    if estimate.target.error > WORSE * estimate.linear_error:
+        text = f"The model of {name} that the config forces has {estimate.target.error / estimate.linear_error:.1f} times the error of a linear one."
+        yield Finding("check", "worse_than_linear", text, (name,))
     for tag, sign in history.config.targets[name].gains.items():
         gain = sensor.gains.get(tag, 0.0)
         if gain == 0:

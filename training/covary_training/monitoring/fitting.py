@@ -2,38 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import cpu_count
 
-from covary.arrays import Bools, Floats, Ints
-from covary.decoder import Decoder, residuals
-from covary.engine import Engine
+from covary.arrays import Floats, Ints
+from covary.decoder import Decoder
 from covary.manifest import Alerting, Limits, Manifest, Tag
 from covary.monitor import Learned
-from covary.rows import Rows
 from covary_training.monitoring import habits
-from covary_training.monitoring.limits import statistic_limits, tag_limits
-from covary_training.monitoring.modes import find_modes
+from covary_training.monitoring.calibration import Calibrated, calibrate
+from covary_training.monitoring.decoders import restated, selected
 from covary_training.monitoring.sample import BLOCKS, Sample, build_sample, stretches
 from covary_training.monitoring.selection import choose_size, linear_factors
 from covary_training.monitoring.settings import MonitorSettings
-from covary_training.monitoring.weighting import drift_allowance, errors, weigh
+from covary_training.monitoring.weighting import drift_allowance, errors
 from covary_training.nlfa import NLFA
 
-MEMORY = 0.9
-BASELINE_ROWS = 300
 FIT_ROWS = 4000
 
 
 @dataclass(frozen=True)
-class FittedMonitor:
-    tags: tuple[Tag, ...]
-    learned: Learned
-    limits: Limits
+class FittedMonitor(Calibrated):
     nlfa: NLFA  # over the related tags, in engineering units
-    drift_allowance: float
 
 
 def fit_monitor(
@@ -63,7 +55,7 @@ def fit_monitor(
         return model.fit(sample.z[rows] * scale + mean, y[np.ix_(rows, known)] if known.any() else None)
 
     def decoder(size: tuple[int, int], rows: Ints) -> Decoder:
-        return _restated(fit(size, rows), mean, scale)
+        return restated(fit(size, rows), mean, scale)
 
     every = sample.spread(sample.sound, FIT_ROWS)
     linear = decoder((linear_factors(sample.z[sample.sound]), 0), every)
@@ -74,9 +66,9 @@ def fit_monitor(
     with ThreadPoolExecutor(cpu_count()) as pool:
         whole = pool.submit(fit, size, every)
         folds = list(pool.map(lambda k: decoder(size, sample.spread(sample.block != k, FIT_ROWS)), range(BLOCKS)))
-    final = _restated(whole.result(), mean, scale)
-    tags, learned, limits, drift = _calibrate(tags, values, sample, folds, final, alerting, settings, dynamic)
-    return FittedMonitor(tuple(tags), learned, limits, whole.result(), drift)
+    final = restated(whole.result(), mean, scale)
+    calibrated = calibrate(tags, values, sample, folds, final, alerting, settings, dynamic)
+    return FittedMonitor(**vars(calibrated), nlfa=whole.result())
 
 
 def rebaseline(
@@ -92,9 +84,9 @@ def rebaseline(
             tag if tag.levels else tag.model_copy(update={"low": min(low, tag.low), "high": max(high, tag.high)})
         )
     related = np.array([tag.related for tag in tags])
-    decoder, sample = _selected(learned.decoder, related), _sample(tags, values)
-    arguments = (sample, [decoder] * BLOCKS, decoder, manifest.alerting, settings, dynamic)
-    tags, fresh, limits, _ = _calibrate(tags, values, *arguments)
+    decoder, sample = selected(learned.decoder, related), _sample(tags, values)
+    again = calibrate(tags, values, sample, [decoder] * BLOCKS, decoder, manifest.alerting, settings, dynamic)
+    fresh = again.learned
     r, old = fresh.weights.shape[1], learned.weights.shape[1]
     v = sample.z[sample.sound] @ learned.factors[related] - learned.centre[old:]
     distance = max(manifest.limits.distance, 1.2 * float(np.quantile((v**2).sum(axis=1), 0.999)))
@@ -106,7 +98,7 @@ def rebaseline(
         weights = np.linalg.inv(np.linalg.cholesky(covariance))
         modes = (np.vstack([modes[0], v.mean(axis=0)]), np.concatenate([modes[1], weights[None]]))
     fresh = replace(fresh, mode_centres=modes[0], mode_weights=modes[1])
-    return tuple(tags), fresh, limits.model_copy(update={"distance": distance, "hole": hole})
+    return again.tags, fresh, again.limits.model_copy(update={"distance": distance, "hole": hole})
 
 
 def _has_dynamics(values: Floats) -> bool:
@@ -148,95 +140,3 @@ def _sample(tags: Sequence[Tag], values: Floats) -> Sample:
         if tag.related
     ]
     return build_sample(rows, np.column_stack(columns))
-
-
-def _calibrate(
-    tags: Sequence[Tag],
-    values: Floats,
-    sample: Sample,
-    folds: Sequence[Decoder],
-    final: Decoder,
-    alerting: Alerting,
-    settings: MonitorSettings,
-    dynamic: bool,
-) -> tuple[list[Tag], Learned, Limits, float]:
-    """`folds[k]` has not seen block k. Neither have the weights with which the engine then scores that block."""
-    related = np.array([tag.related for tag in tags])
-    hidden = np.array([tag.hidden_noise for tag in tags])
-    held_out = np.vstack([errors(fold, sample.z[sample.block == k]) for k, fold in enumerate(folds)])
-    seen = drift_allowance(final, held_out[sample.sound]) if dynamic else 0.0
-    drift = seen if settings.drift_allowance is None else settings.drift_allowance
-    memory = MEMORY * dynamic if settings.memory is None else settings.memory
-
-    def weighed(decoder: Decoder, wanted: Bools) -> Learned:
-        rows = np.flatnonzero(wanted & sample.sound)
-        follows = np.diff(sample.rows[rows], prepend=-2) == 1
-        return weigh(decoder, sample.z[rows], held_out[rows], follows, np.hypot(drift, hidden[related]), memory)
-
-    behaviour = {"memory": memory, "baseline_rows": BASELINE_ROWS if drift and dynamic else 0}
-    untested = tuple(tag.model_copy(update={"offset_limit": None, "redundant": False}) for tag in tags)
-    trial = Manifest(tags=untested, limits=Limits(**behaviour))
-    traces = []
-    for k, fold in enumerate(folds):
-        engine = Engine(trial, _widened(weighed(fold, sample.block != k), related))
-        # The block is run backwards and then forwards, so that its running means start warm.
-        rows = np.flatnonzero((sample.block == k) & (sample.sound | np.isnan(values[sample.rows]).any(axis=1)))
-        lead = rows[1:30][::-1]
-        pieces = engine.inspect(Rows(values[sample.rows[np.r_[lead, rows]]]), trace=True)
-        traces += [np.vstack([judged.trace for _, judged in pieces])[len(lead) :]] if len(rows) else []
-    trace = np.vstack(traces)
-
-    learned = weighed(final, np.ones(len(sample.z), bool))
-    count, factors = learned.weights.shape[1], learned.factors.shape[1]
-    rel, z = learned.relation(), sample.z[sample.spread(sample.sound, 2000)]
-    e = residuals(rel, z)
-    centres, weights, hole = find_modes(e[:, count:], drift, settings.seed)
-    # How much of each residual the curved part explains, beyond any straight line through it.
-    curved = (e - z @ rel.linear)[:, :count]
-    design = np.column_stack([e[:, count:], np.ones(len(e))])
-    bend = float((curved - design @ np.linalg.lstsq(design, curved, rcond=None)[0]).var(axis=0).sum())
-    found = statistic_limits(trace, alerting.false_alert_rate, count, factors, drift > 0 or hidden.any())
-    limits = Limits(**found, **behaviour, hole=hole, bend=bend if len(rel.inner_bias) else 0.0)
-    each = tag_limits(trace, alerting.false_alert_rate, np.hypot(drift, hidden), dynamic)
-    tags = [tag.model_copy(update=asdict(own)) if tag.related else tag for tag, own in zip(tags, each, strict=True)]
-    return tags, _widened(replace(learned, mode_centres=centres, mode_weights=weights), related), limits, drift
-
-
-def _restated(model: NLFA, mean: Floats, scale: Floats) -> Decoder:
-    """The model's decoder over our standardisation, rather than that of the rows it was fitted to."""
-    d, ratio, shift = model.decoder_, model.scale_ / scale, (model.mean_ - mean) / scale
-    encoder = d.encoder / ratio[:, None]
-    bias = (d.bias - shift @ encoder @ d.bypass) * ratio + shift
-    limits = (d.low * ratio + shift, d.high * ratio + shift)
-    hidden_bias = d.hidden_bias - shift @ encoder @ d.hidden
-    return Decoder(encoder, *limits, d.hidden, hidden_bias, d.output * ratio, d.bypass * ratio, bias)
-
-
-_TAG_AXES = {"encoder": 0, "low": 0, "high": 0, "output": 1, "bypass": 1, "bias": 0}
-
-
-def _selected(decoder: Decoder, related: Bools) -> Decoder:
-    return decoder._replace(
-        **{name: getattr(decoder, name).compress(related, axis) for name, axis in _TAG_AXES.items()}
-    )
-
-
-def _widened(learned: Learned, related: Bools) -> Learned:
-    """With zeros for the tags outside the relation."""
-
-    def wide(array: Floats, axis: int = 0) -> Floats:
-        moved = np.moveaxis(array, axis, 0)
-        full = np.zeros((len(related), *moved.shape[1:]))
-        full[related] = moved
-        return np.ascontiguousarray(np.moveaxis(full, 0, axis))
-
-    decoder = learned.decoder._replace(
-        **{name: wide(getattr(learned.decoder, name), axis) for name, axis in _TAG_AXES.items()}
-    )
-    return replace(
-        learned,
-        decoder=decoder,
-        weights=wide(learned.weights),
-        factors=wide(learned.factors),
-        norms=wide(learned.norms),
-    )

@@ -13,7 +13,8 @@ SHARES = 4  # the false-alert rate is shared among statistics, which are far fro
 DISTANCE_MARGIN = 1.5  # slow factors are the worst sampled of all, and the tag ranges back this check up
 WANDER_MARGIN = 2.0  # drifts are not independent draws: an overhaul shifts many sensors at once
 PLAIN_OFFSET, PLAIN_SPREADS = 1.2, 4.5  # an offset past both is a fault, however often the history showed one
-TESTED_BELOW, REDUNDANT_BELOW = 0.8, 0.6  # rebuild errors, in standard deviations
+TESTED_BELOW, LOOSELY_BELOW, REDUNDANT_BELOW = 0.8, 0.6, 0.4  # rebuild errors, in standard deviations
+COLLINEAR_VIF = 10.0  # the usual mark of a tag that the others explain
 OFFSET_DRIFTS = 8.0  # an offset under so many drift allowances is never a fault
 
 
@@ -56,10 +57,16 @@ def statistic_limits(trace: Floats, rate: float, residuals: int, factors: int, w
     }
 
 
-def tag_limits(trace: Floats, rate: float, drift: Floats, dynamic: bool) -> list[TagLimits]:
-    offsets, means = np.split(trace[:, OFFSETS:], 2, axis=1)
+def tag_limits(
+    trace: Floats, unaided: Floats, inflation: Floats, rate: float, drift: Floats, dynamic: bool
+) -> list[TagLimits]:
+    """`unaided` is the trace with no baseline, which shows how well a tag is known after a long outage."""
+    offsets, means = np.split(unaided[:, OFFSETS:], 2, axis=1)[0], np.split(trace[:, OFFSETS:], 2, axis=1)[1]
     sizes = np.array([_robust_rms(column) for column in offsets.T])
     tested = sizes < TESTED_BELOW
+    # A wrong conviction replaces a true reading, so a tag's large moves count in full here.
+    full = np.sqrt(np.nansum(offsets**2, axis=0) / np.maximum(np.isfinite(offsets).sum(axis=0), 1))
+    redundant = (np.maximum(full, sizes) < REDUNDANT_BELOW) | ((inflation > COLLINEAR_VIF) & (sizes < LOOSELY_BELOW))
     spreads = np.array([_robust_rms(column) for column in means.T])
     share = rate / SHARES
     # One multiple of each tag's own spread, set by the worst tag of each row.
@@ -75,9 +82,11 @@ def tag_limits(trace: Floats, rate: float, drift: Floats, dynamic: bool) -> list
             float(size),
             _persistence(column) if dynamic else 0.0,
             float(bound) if is_tested else None,
-            bool(size < REDUNDANT_BELOW),
+            bool(is_redundant),
         )
-        for column, size, bound, is_tested in zip(offsets.T, sizes, bounds, tested, strict=True)
+        for column, size, bound, is_tested, is_redundant in zip(
+            offsets.T, sizes, bounds, tested, redundant, strict=True
+        )
     ]
 
 

@@ -1,0 +1,101 @@
+"""Weights and limits for a fitted decoder, from the engine's own statistics on held-out blocks."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from covary.arrays import Bools, Floats
+from covary.decoder import Decoder, Relation, residuals
+from covary.engine import Engine
+from covary.manifest import Alerting, Limits, Manifest, Tag
+from covary.monitor import Learned
+from covary.rows import Rows
+from covary_training.monitoring.decoders import widened
+from covary_training.monitoring.limits import statistic_limits, tag_limits
+from covary_training.monitoring.modes import find_modes
+from covary_training.monitoring.sample import Sample
+from covary_training.monitoring.settings import MonitorSettings
+from covary_training.monitoring.weighting import drift_allowance, errors, weigh
+from covary_training.vif import vif
+
+MEMORY = 0.91
+BASELINE_ROWS = 300
+LEAD_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    tags: tuple[Tag, ...]
+    learned: Learned
+    limits: Limits
+    drift_allowance: float
+
+
+def calibrate(
+    tags: Sequence[Tag],
+    values: Floats,
+    sample: Sample,
+    folds: Sequence[Decoder],
+    final: Decoder,
+    alerting: Alerting,
+    settings: MonitorSettings,
+    dynamic: bool,
+) -> Calibrated:
+    """`folds[k]` has not seen block k. Neither have the weights with which the engine then scores that block."""
+    related, hidden = np.array([tag.related for tag in tags]), np.array([tag.hidden_noise for tag in tags])
+    held_out = np.vstack([errors(fold, sample.z[sample.block == k]) for k, fold in enumerate(folds)])
+    drift = settings.drift_allowance
+    if drift is None:
+        drift = drift_allowance(final, held_out[sample.sound]) if dynamic else 0.0
+    memory, floor = MEMORY * dynamic if settings.memory is None else settings.memory, np.hypot(drift, hidden)
+
+    def weighed(decoder: Decoder, wanted: Bools) -> Learned:
+        rows = np.flatnonzero(wanted & sample.sound)
+        follows = np.diff(sample.rows[rows], prepend=-2) == 1
+        return weigh(decoder, sample.z[rows], held_out[rows], follows, floor[related], memory)
+
+    monitors = [widened(weighed(fold, sample.block != k), related) for k, fold in enumerate(folds)]
+    limits = Limits(memory=memory)
+    trace = unaided = _trace(tags, limits, monitors, values, sample)
+    if drift and dynamic:
+        limits = Limits(memory=memory, baseline_rows=BASELINE_ROWS)
+        trace = _trace(tags, limits, monitors, values, sample)
+
+    learned, z = weighed(final, sample.sound), sample.z[sample.spread(sample.sound, 2000)]
+    count, factors, rel = learned.weights.shape[1], learned.factors.shape[1], learned.relation()
+    centres, weights, hole = find_modes(residuals(rel, z)[:, count:], drift, settings.seed)
+    found = statistic_limits(trace, alerting.false_alert_rate, count, factors, bool(floor.any()))
+    limits = limits.model_copy(update=found | {"hole": hole, "bend": _bend(rel, z, count)})
+    inflation = np.ones(len(tags))
+    inflation[related] = vif(sample.z[sample.sound])
+    each = tag_limits(trace, unaided, inflation, alerting.false_alert_rate, floor, dynamic)
+    tags = tuple(
+        tag.model_copy(update=asdict(own)) if tag.related else tag for tag, own in zip(tags, each, strict=True)
+    )
+    return Calibrated(
+        tags, widened(replace(learned, mode_centres=centres, mode_weights=weights), related), limits, drift
+    )
+
+
+def _trace(tags: Sequence[Tag], limits: Limits, monitors: Sequence[Learned], values: Floats, sample: Sample) -> Floats:
+    """The statistics of every block under its own monitor, with no tag ever convicted."""
+    untested = tuple(tag.model_copy(update={"offset_limit": None, "redundant": False}) for tag in tags)
+    wanted, traces = sample.sound | np.isnan(values[sample.rows]).any(axis=1), []
+    for k, monitor in enumerate(monitors):
+        rows = sample.rows[wanted & (sample.block == k)]
+        lead = rows[1:LEAD_ROWS][::-1]  # run backwards first, so that the running means start warm
+        pieces = Engine(Manifest(tags=untested, limits=limits), monitor).inspect(
+            Rows(values[np.r_[lead, rows]]), trace=True
+        )
+        traces += [np.vstack([judged.trace for _, judged in pieces])[len(lead) :]] if len(rows) else []
+    return np.vstack(traces)
+
+
+def _bend(rel: Relation, z: Floats, count: int) -> float:
+    """How much of the residuals the curved part explains, beyond any straight line through it."""
+    if not len(rel.inner_bias):
+        return 0.0
+    e = residuals(rel, z)
+    curved, design = (e - z @ rel.linear)[:, :count], np.column_stack([e[:, count:], np.ones(len(e))])
+    return float((curved - design @ np.linalg.lstsq(design, curved, rcond=None)[0]).var(axis=0).sum())
