@@ -28,8 +28,10 @@ ACCEPTED, DUPLICATE, TOO_LATE, NO_PREDICTION, IMPLAUSIBLE, RETRACTED = (int(outc
 TIME, VALUE, OUTCOME, RAW, ISSUED, BEFORE = range(6)  # columns of the log; the filter as it was starts at BEFORE
 Z90 = 1.645
 AT_LIMIT = 0.999  # of the largest bias allowed
-REJECT_AT, CLAMP_AT = 6.0, 2.5  # standard deviations of surprise
-LEAST_GAIN = 0.08  # so that the lasting bias never stops learning
+REJECT_AT, STEP_AT, CLAMP_AT = 6.0, 3.0, 2.5  # standard deviations of surprise
+ABSURD = 100.0  # times the largest bias allowed
+SCATTER_WIDENING = 2.0
+LEAST_GAIN = 0.1  # so that the lasting bias never stops learning
 SPREAD_GAIN, ERROR_RESULTS = 0.08, 20
 
 GOAL = floats(
@@ -111,12 +113,17 @@ def _learn(goal: Entry, target: Entry, entry: Floats) -> int:
     error = (math.log(value) if goal.log else value) - entry[RAW]
     usual = goal.half_width / Z90 * math.sqrt(target.spread)
     surprise = error - bias_at(goal, target, tick)
-    step = abs(surprise) > REJECT_AT * max(usual, goal.half_width / Z90)
-    if step and not (target.surprise and 0.5 < surprise / target.surprise < 2):
-        target.surprise = surprise
+    if abs(surprise) > ABSURD * goal.max_bias:  # a code for "no result", however often it comes
+        return IMPLAUSIBLE
+    size, last = abs(surprise) / max(usual, goal.half_width / Z90), target.surprise
+    step = size > STEP_AT and last != 0 and 0.5 < surprise / last < 2
+    target.surprise = surprise if size > STEP_AT and not step else 0.0
+    if size > REJECT_AT and not step:
+        if last:  # large errors that keep coming are the model's: widen until they count, or it would look healthy
+            target.spread *= SCATTER_WIDENING
         return IMPLAUSIBLE
     issued = entry[RAW] + entry[ISSUED]
-    target.surprise, target.accepted = 0.0, target.accepted + 1
+    target.accepted += 1
     missed = value - min(max(math.exp(issued) if goal.log else issued, goal.minimum), goal.maximum)
     target.error += (missed**2 - target.error) / min(target.accepted, ERROR_RESULTS)
     seen = min(((error - entry[ISSUED]) / usual) ** 2, 9.0)
