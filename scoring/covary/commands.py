@@ -59,7 +59,7 @@ def expire(model: Engine, state: State, now: float) -> State:
 
 
 def apply(model: Engine, state: State, command: Command) -> State:
-    """Carry out a command and log it. The offset of `accept_offset` is the total; with none, the present one is added."""
+    """Carry out a command and log it. `accept_offset` takes the total offset; by default, the present one."""
     if not command.who.strip() or max(len(command.who), len(command.note)) > MAX_TEXT:
         raise ValueError(f"a command needs the name of who gives it; that and its note may have {MAX_TEXT} characters")
     state = model.adopt(state)

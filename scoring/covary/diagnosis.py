@@ -150,7 +150,7 @@ def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated:
 
 @rowwise
 def _strain(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> tuple[float, bool]:
-    """Update the trusted tags' running offsets. Returns the worst squared share of a limit, and if one leapt near it."""
+    """Update trusted tags' running offsets. Returns the worst squared share of a limit, and if one leapt near it."""
     keep, worst, leapt = OFFSET_MEMORY if monitor.settings[0].memory else 0.0, 0.0, False
     for j in range(len(flags)):
         if not flags[j]:

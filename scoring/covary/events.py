@@ -9,6 +9,7 @@ from covary.engine import Engine
 from covary.rows import ALERTS, Reason, Results, Rows, reason_names
 
 MOST_TAGS = 5
+_FAILED = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,17 @@ def events(model: Engine, rows: Rows, results: Results) -> list[Event]:
     for row, kind in np.argwhere(results.changes).tolist():
         raised = bool(results.changes[row, kind] > 0)
         cause, tags = _cause(model, results, row, kind) if raised else (_ending(results, row), [])
-        involved = tuple(
-            Involved(
-                model.schema.tags[j],
-                *(_known(a[row, j]) for a in (rows.values, results.corrected, results.excess, results.contributions)),
-                causes=tuple(reason_names(int(results.suspects[row, j]))),
-            )
-            for j in tags[:MOST_TAGS]
-        )
+        involved = tuple(_involved(model, rows, results, row, j) for j in tags[:MOST_TAGS])
         index = _known(results.indices[row, kind])
         found.append(Event(row, float(results.times[row]), ALERTS[kind], raised, index, cause, involved))
     return found
+
+
+def _involved(model: Engine, rows: Rows, results: Results, row: int, j: int) -> Involved:
+    tables = (rows.values, results.corrected, results.excess, results.contributions)
+    measured, expected, excess, contribution = (_known(table[row, j]) for table in tables)
+    causes = tuple(reason_names(int(results.suspects[row, j])))
+    return Involved(model.schema.tags[j], measured, expected, excess, contribution, causes)
 
 
 def _cause(model: Engine, results: Results, row: int, kind: int) -> tuple[str, list[int]]:
@@ -58,9 +59,9 @@ def _cause(model: Engine, results: Results, row: int, kind: int) -> tuple[str, l
         ranked = [int(j) for j in np.argsort(-beyond) if beyond[j] > 0]
         return "outside_tag_range" if beyond.max() > 1 else "unseen_operating_point", ranked
     ranked = np.argsort(-np.abs(results.contributions[row])).tolist()
-    if results.reasons[row] & Reason.PROCESS_UPSET:
-        return "process_upset", ranked
-    return "sensor_fault", [j for j in ranked if results.suspects[row, j]]
+    if blamed := [j for j in ranked if results.suspects[row, j] & _FAILED]:
+        return "sensor_fault", blamed
+    return "process_upset" if results.reasons[row] & Reason.PROCESS_UPSET else "small_lasting_violation", ranked
 
 
 def _ending(results: Results, row: int) -> str:

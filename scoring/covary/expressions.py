@@ -81,7 +81,7 @@ class Expression:
         return np.where(np.isfinite(result), result, np.nan)
 
     def _name(self, node: ast.Name) -> str:
-        return self._quoted.get(node.id, node.id)
+        return str(self._quoted.get(node.id, node.id))
 
     def _compare(self, node: ast.Compare, evaluate: Callable[[ast.AST], Any]) -> Floats:
         sides, truths = [node.left, *node.comparators], []

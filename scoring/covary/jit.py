@@ -15,7 +15,12 @@ from numba.core import event
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Every fast-math flag but "nnan" and "ninf": NaN means a missing value here.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
 
 
 def kernel(function: F) -> F:
@@ -68,7 +73,7 @@ def announce_compiling(say: Callable[[str], None]) -> None:
     event.register("numba:compile", Announcer())
 
 
-def _compiled(function: F, **options: bool) -> F:
+def _compiled(function: F, **options: Any) -> F:
     # numba files its cache under this name, and by itself would miss a change in a kernel that another file holds.
     named = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     named.__qualname__ = f"{function.__qualname__}_{len(options)}{_digest(function.__module__)}"

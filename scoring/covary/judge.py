@@ -142,7 +142,7 @@ def _correct(
 
 
 @rowwise
-def _alert(settings: Entry, seen: Watch, every: int, indices: Floats, changes: NDArray[np.int8]) -> int:
+def _alert(settings: Entry, seen: Watch, indices: Floats, changes: NDArray[np.int8]) -> int:
     """Run both alerts' timers. Returns the reasons that the indices and alerts give."""
     unit, collinearity, extrapolation = seen.unit[0], indices[0], indices[1]
     changes[0] = update_alert(settings, seen.alerts[0], collinearity)
@@ -150,10 +150,9 @@ def _alert(settings: Entry, seen: Watch, every: int, indices: Floats, changes: N
     # The plant counts as at peace out there until it comes back, whatever a sensor does meanwhile.
     peaceful = collinearity <= 1 or unit.abroad >= CONFIRMED_ROWS
     unit.abroad = unit.abroad + 1 if extrapolation > 1 and peaceful and not unit.upset else 0
-    unit.explained = every & ~ABSENT > 0 or (unit.explained and seen.alerts[0].on and not unit.upset)
     reasons = EXTRAPOLATION if extrapolation > 1 or seen.alerts[1].on else 0
     if collinearity > 1 or seen.alerts[0].on:
-        reasons |= COLLINEARITY | (PROCESS_UPSET if seen.alerts[0].on and not unit.explained else 0)
+        reasons |= COLLINEARITY | (PROCESS_UPSET if seen.alerts[0].on and (unit.upset or unit.unexplained) else 0)
     return reasons
 
 
@@ -232,7 +231,7 @@ def judge(
                 ranges = outside(rules, s.point.z, out.excess[i])[0]
                 extrapolation = max(ranges, s.stats[DISTANCE] / settings.distance, s.stats[HOLE] / settings.hole)
                 out.indices[i, 0], out.indices[i, 1] = collinearity, extrapolation
-                reasons |= every | _alert(settings, seen, every, out.indices[i], out.changes[i])
+                reasons |= every | _alert(settings, seen, out.indices[i], out.changes[i])
                 reasons |= WARMING_UP if unit.settled < settings.depth - 1 else 0
                 if judged.trace.shape[1]:
                     _trace(seen.tags, flags, s.stats, s.remaining, judged.trace[i])

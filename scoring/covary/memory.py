@@ -35,7 +35,6 @@ UNIT = floats(
     "doubtful",  # 1 if the row before was over a limit
     "leaping",  # tags that leapt on the row before
     "convictions",  # tags now convicted
-    "explained",  # 1 if a sensor has been blamed for the present alert
     "abroad",  # rows for which the plant has been outside its training region with the relation intact
     "lag_head",  # newest slot of the lag history, or -1
     "tick",  # rows of plant time so far
@@ -75,7 +74,7 @@ TARGET = floats(
 FILTER_FIELDS = 10  # the leading fields of TARGET, which a lab result changes
 RECENT, SPARSE, LAB_LOG = 256, 128, 24
 LAB_COLUMNS = 5 + FILTER_FIELDS  # time, value, outcome, slot's raw prediction and bias; then the filter before it
-_UNIT, _ALERT, _TAG, _TARGET = (len(dtype) for dtype in (UNIT, ALERT, TAG, TARGET))
+_UNIT, _ALERT, _TAG, _TARGET = (dtype.itemsize // 8 for dtype in (UNIT, ALERT, TAG, TARGET))
 
 
 class Shape(NamedTuple):

@@ -1,5 +1,7 @@
 """One scoring path: time, lags, state and frames."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,7 +31,7 @@ def troubled(seed):
 def test_any_cut_into_chunks_gives_the_same_answers(sensor, seed, cuts, delay):
     frame, scorer, pieces = troubled(seed), FrameScorer(sensor, delay), []
     edges = [0, *sorted(cuts), len(frame)]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         pieces.append(scorer.score(frame.iloc[start:stop]))
         scorer.state = State.from_bytes(scorer.state.to_bytes())
     joined = pd.concat([piece for piece in pieces if len(piece)])

@@ -133,7 +133,8 @@ def test_many_models_on_real_workers(here, backend):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, covary_cli.main; print({'numpy', 'pandas', 'numba', 'sklearn', 'grpc', 'matplotlib'} & set(sys.modules))"
+    heavy = {"numpy", "pandas", "numba", "sklearn", "grpc", "matplotlib"}
+    code = f"import sys, covary_cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

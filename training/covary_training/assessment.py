@@ -38,7 +38,7 @@ def assess_monitor(manifest: Manifest, drift_allowance: float) -> Iterator[Findi
         text = "No tag can be rebuilt from the others, so a sensor that reads wrong cannot be named."
         yield Finding("note" if manifest.targets else "check", "no_redundancy", text)
     if drift_allowance:
-        text = f"The relation between tags wanders, so each may drift by {drift_allowance:.2g} standard deviations unremarked."
+        text = f"The tags' relation wanders, so each is allowed a drift of {drift_allowance:.2g} standard deviations."
         yield Finding("note", "wandering", text)
     for target, tags in critical_tags(manifest).items():
         if tags:
@@ -58,7 +58,7 @@ def assess_estimate(history: History, inputs: Inputs, estimate: Estimate) -> Ite
         )
         yield Finding("fail", "too_few_samples", text, (name,))
     if len(sensor.outliers):
-        text = f"{len(sensor.outliers):,} results for {name} are gross outliers; they are not learned or counted in its error."
+        text = f"{len(sensor.outliers):,} results for {name} are gross outliers: neither learned nor in its error."
         yield Finding("note", "outliers", text, (name,))
     share = estimate.target.error / float(np.nanstd(estimate.results))
     if share > WEAK:
@@ -66,7 +66,8 @@ def assess_estimate(history: History, inputs: Inputs, estimate: Estimate) -> Ite
         text += "no better than its mean." if share > USELESS else "the tags say little about it."
         yield Finding("fail" if share > USELESS else "check", "weak", text, (name,))
     if estimate.target.error > WORSE * estimate.linear_error:
-        text = f"The model of {name} that the config forces has {estimate.target.error / estimate.linear_error:.1f} times the error of a linear one."
+        ratio = estimate.target.error / estimate.linear_error
+        text = f"The model of {name} that the config forces has {ratio:.1f} times the error of a linear one."
         yield Finding("check", "worse_than_linear", text, (name,))
     for tag, sign in history.config.targets[name].gains.items():
         gain = sensor.gains.get(tag, 0.0)

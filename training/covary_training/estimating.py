@@ -59,8 +59,8 @@ def fit_estimate(
     y = np.log(results) if given.log else results
     try:
         sensor = fit_soft_sensor(inputs, y, history.config.model, lambda text: progress(f"{rule.name}: {text}"))
-    except ValueError as error:
-        raise ValueError(f"cannot model {rule.name!r}: {error}") from error
+    except ValueError as cause:
+        raise ValueError(f"cannot model {rule.name!r}: {cause}") from cause
     held_out = np.exp(sensor.held_out) if given.log else sensor.held_out
     error = float(np.sqrt(np.mean((held_out - results[sensor.rows]) ** 2))) if given.log else sensor.error
     target = Target(

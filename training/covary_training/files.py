@@ -16,8 +16,8 @@ _CARRIED = ("date_order", "timezone", "names", "good_quality", "period", "hold",
 def tables(manifest: Manifest, path: Path, reading: Mapping[str, Any]) -> Iterator[Table]:
     """Sentinel codes come from the bundle and are not searched for, since no answer may depend on a later row."""
     carried: dict[str, Any] = {key: value for key, value in manifest.reading.items() if key in _CARRIED}
-    options = ReadOptions(**(carried | {"find_sentinels": False} | dict(reading)))
-    return read_chunks([path], options, sparse=[target.name for target in manifest.targets])
+    carried.update({"find_sentinels": False}, **reading)
+    return read_chunks([path], ReadOptions(**carried), sparse=[target.name for target in manifest.targets])
 
 
 def chunks(manifest: Manifest, path: Path, reading: Mapping[str, Any]) -> Iterator[pd.DataFrame]:

@@ -21,7 +21,8 @@ def _lines(trained: Trained) -> Iterator[str]:
         target, sensor = estimate.target, estimate.sensor
         unit = f" {target.engineering_unit}" if target.engineering_unit else ""
         yield ""
-        yield f"{target.name}: held-out error {target.error:.4g}{unit}, against {estimate.linear_error:.4g} for a linear model"
+        linear = f"{estimate.linear_error:.4g} for a linear model"
+        yield f"{target.name}: held-out error {target.error:.4g}{unit}, against {linear}"
         yield from (f"  {m.name:<12} error {m.error:<10.4g} weight {m.weight:.2f}" for m in target.members)
         used = sorted({feature.tag for feature in sensor.features}, key=lambda tag: -sensor.sensitivity.get(tag, 0.0))
         reach = max(feature.lag + feature.window - 1 for feature in sensor.features) if used else 0
@@ -32,8 +33,9 @@ def _lines(trained: Trained) -> Iterator[str]:
     yield f"Monitor: NLFA with {factors} factors and {nodes or 'no'} sigmoidal nodes."
     if redundant:
         best, worst = redundant[0].rebuild_error, redundant[-1].rebuild_error
-        yield f"  {len(redundant)} tags can be rebuilt from the others, to within {best:.2g} to {worst:.2g} standard deviations"
-    yield f"  {len(manifest.tags)} tags are needed online: {listing((t.live_name or t.name for t in manifest.tags), 30)}"
+        yield f"  {len(redundant)} tags can be rebuilt, to within {best:.2g} to {worst:.2g} standard deviations"
+    needed = [tag.live_name or tag.name for tag in manifest.tags]
+    yield f"  {len(needed)} tags are needed online: {listing(needed, 30)}"
     yield ""
     yield f"Verdict: {verdict(trained.findings)}"
     for finding in trained.findings:

@@ -59,7 +59,7 @@ def commission(table: Table, config: Config) -> History:
     proposals = _settled(propose(others, usable, traces), config, others, usable)
     findings += _role_findings(proposals)
 
-    tags, intervals = [], {}
+    tags, intervals = [], dict[str, float]()
     for name, proposal in proposals.items():
         if proposal.role not in ("lab", "ignored"):
             tag, interval = _tag(table, usable, name, proposal, config.tags.get(name, TagConfig()))

@@ -48,4 +48,4 @@ def _position(frame: pd.DataFrame, moment: Moment, *, closing: bool = False) -> 
     stamp = pd.Timestamp(moment)
     if closing and not hasattr(moment, "hour"):
         stamp += pd.Timedelta(days=1, microseconds=-1)
-    return row_times(frame) - stamp.timestamp()
+    return row_times(frame) - float(stamp.timestamp())

@@ -46,7 +46,7 @@ def build_sample(rows: Ints, z: Floats) -> Sample:
 
 
 def _precision(z: Floats, ridge: float) -> Floats:
-    return np.linalg.inv(np.atleast_2d(np.cov(z.T)) + ridge * np.eye(z.shape[1]))
+    return np.asarray(np.linalg.inv(np.atleast_2d(np.cov(z.T)) + ridge * np.eye(z.shape[1])), np.float64)
 
 
 def _filled(z: Floats, missing: Bools) -> Floats:

@@ -52,6 +52,7 @@ const TROUBLES = {
 const CAUSES = {
   sensor_fault: "Sensor fault",
   process_upset: "Process upset",
+  small_lasting_violation: "Small lasting violation",
   outside_tag_range: "Outside the training range",
   unseen_operating_point: "Operating point not seen in training",
   back_within_limit: "Back within the limit",
