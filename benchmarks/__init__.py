@@ -1,0 +1,1 @@
+"""Benchmarks, run from a checkout; docs/benchmarks.md lists them."""
