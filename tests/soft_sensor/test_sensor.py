@@ -81,6 +81,22 @@ def test_gross_outliers_are_left_out_and_extremes_that_the_tags_explain_are_kept
     assert rms(predicted(sensor, x) - truth) < 0.2
 
 
+def test_spikes_in_a_tag_are_left_out_and_a_rare_mode_is_learned():
+    x = wandering(600, 2)
+    x[300:305, 1] += 50
+    y = x[:, 0] + 0.1 * x[:, 1] + noise(600, 0.05)
+    x[[0, 70, 71], 0] = [1e6, -500, -400]
+    sensor = fitted(x, y, kind="linear")
+    assert sensor.outliers.tolist() == [0, 70, 71]
+    assert list(sensor.gains.values()) == pytest.approx([1, 0.1], abs=0.01)
+    assert x[0, 0] == 1e6
+
+
+def test_an_exact_line_needs_nothing_more():
+    x = wandering(100, 3)
+    assert weights(fitted(x, x[:, 0] - x[:, 1])) == {"linear": 1.0}
+
+
 def test_more_tags_than_rows():
     factors = wandering(300, 3)
     x = factors @ wandering(3, 80, seed=1) + 0.3 * wandering(300, 80, seed=2)

@@ -42,12 +42,13 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=FEWEST_RESULTS)
         z, self.mean_, self.scale_ = standardised(x)
         target, mean, scale = standardised(np.asarray(y, np.float64))
-        self.target_mean_, self.target_scale_, self.bounds_ = float(mean), float(scale), Bounds.of(z, target)
+        self.target_mean_, self.target_scale_ = float(mean), float(scale)
         folds = folds or contiguous_folds(np.arange(len(z)), settings.folds, settings.gap or 0)
         offsets = unit_offsets(tags or list(map(str, range(x.shape[1]))), self.scale_, settings.seed)
         with single_blas_thread():
             verdict = validate(z, target, folds, offsets, settings)
             self.base_, self.reach_, self.sensor_drift_ = verdict.base, verdict.reach, verdict.sensor_drift
+            self.bounds_ = Bounds.of(z, target, verdict.base)
             self.correction_, self.region_ = _correction(z, target, offsets, verdict, settings)
         self.held_out_ = verdict.held_out * scale + mean
         self.members_ = tuple(
@@ -62,11 +63,11 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, x: Floats) -> Floats:
         z = np.clip((x - self.mean_) / self.scale_, self.bounds_.low, self.bounds_.high)
-        correction = self.correction_(z)
+        correction = np.clip(self.correction_(z), -self.bounds_.bend, self.bounds_.bend)
         if self.region_ and self.reach_:
             correction *= trust(self.region_.novelty(z), self.reach_)
         y = np.clip(self.base_(z) + correction, self.bounds_.least, self.bounds_.most)
-        return y * self.target_scale_ + self.target_mean_
+        return np.asarray(y * self.target_scale_ + self.target_mean_)
 
 
 def _correction(
@@ -90,12 +91,12 @@ def add_blend(graph: Graph, blend: Blend, rows: str) -> str:
     z = graph.clip(graph.node("Div", graph.node("Sub", rows, blend.mean_), blend.scale_), bounds.low, bounds.high)
     y = blend.base_.add_to(graph, z)
     if blend.correction_.pieces:
-        correction = blend.correction_.add_to(graph, z)
+        correction = graph.node("Clip", blend.correction_.add_to(graph, z), -bounds.bend, bounds.bend)
         if blend.region_ and blend.reach_:
             correction = graph.node("Mul", correction, blend.region_.add_trust(graph, z, blend.reach_))
         y = graph.node("Add", y, correction)
     return graph.node(
-        "Gemm", graph.clip(y, [bounds.least], [bounds.most]), [[blend.target_scale_]], [blend.target_mean_]
+        "Gemm", graph.node("Clip", y, bounds.least, bounds.most), [[blend.target_scale_]], [blend.target_mean_]
     )
 
 

@@ -21,7 +21,7 @@ PRICE = 0.04  # the share of held-out error that may be given up, if all of that
 DRAWS = 4099  # a prime, so that no cycle of the plant keeps meeting the same offset
 PROBE_ROWS = 1200
 FEWEST_RESULTS = 100  # with fewer, the offsets do not average out and are only noise
-LEAST_PERSISTENCE = 0.2
+DRIFT_PER_PERSISTENCE = 0.3
 
 
 def unit_offsets(tags: Sequence[str | None], scales: Floats, seed: int) -> Floats:
@@ -45,6 +45,9 @@ def affordable_drift(lessons: Sequence[Lesson], folds: Sequence[Fold], offsets: 
     def errors(drift: float) -> Floats:
         return np.concatenate(in_threads(partial(fold_errors, drift), range(len(folds))))
 
-    if folds[-1].held.stop < FEWEST_RESULTS or (lasting := persistence(exact := errors(0.0))) < LEAST_PERSISTENCE:
+    if folds[-1].held.stop < FEWEST_RESULTS:
         return 0.0
-    return next((drift for drift in DRIFTS if sure_gain(errors(drift), exact) <= PRICE * lasting), 0.0)
+    exact = errors(0.0)
+    lasting = persistence(exact)
+    plausible = (drift for drift in DRIFTS if drift <= DRIFT_PER_PERSISTENCE * lasting)
+    return next((drift for drift in plausible if sure_gain(errors(drift), exact) <= PRICE * lasting), 0.0)

@@ -1,10 +1,13 @@
-"""Results too far from what the tags say to be anything but mistakes."""
+"""Values too far out to be anything but mistakes: results that the tags do not explain, and spikes in the tags."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import binary_opening, median_filter
 
 from covary.arrays import Bools, Floats
 from covary_training.soft_sensor.folds import contiguous_folds, thinned
+from covary_training.soft_sensor.inputs import Inputs
 from covary_training.soft_sensor.parallel import in_chunks
 from covary_training.soft_sensor.pieces import Landmarks
 from covary_training.soft_sensor.ridge import Ridges, standardised
@@ -15,7 +18,9 @@ ROUNDS = 3
 GROSS, PULLED_TO = 5.0, 3.0  # in standard deviations of the error
 LEAST_ERROR = 0.08  # of the target's spread: an error of a few times this does little harm, whatever its cause
 ABSURD = 10.0  # spreads outside the usual values
-MOST_SHARE = 0.1
+MOST_SHARE = 0.2
+SPIKE_SPREADS, SPIKE_ROWS = 3.0, 3  # a spike is this far out, in widths of the middle 98%, for no more than so long
+SPIKE_SAMPLE = 5000
 
 
 def gross_outliers(x: Floats, y: Floats) -> Bools:
@@ -54,3 +59,24 @@ def gross_outliers(x: Floats, y: Floats) -> Bools:
     alone = np.abs(errors - median_filter(errors, 7, mode="mirror")) > limit
     gross: Bools = (np.abs(errors) > limit) & (alone | (np.abs(y - 0.5) > ABSURD))
     return gross if gross.mean() <= MOST_SHARE else gross & (np.abs(y - 0.5) > ABSURD)
+
+
+def without_spikes(inputs: Inputs) -> tuple[Inputs, Bools]:
+    """The inputs with each brief, absurd value replaced by the one before, and the rows that had one.
+
+    One such value would set its tag's scale and slope. A longer excursion may be an operating mode, and is kept.
+    """
+    values, count = inputs.values, len(inputs.values)
+    spiked = np.zeros(count, bool)
+    sample = np.sort(values[thinned(count, SPIKE_SAMPLE)], axis=0)
+    tail = max(len(sample) // 100, 2)
+    for j, (low, high) in enumerate(zip(sample[tail], sample[-1 - tail], strict=True)):
+        if low == high or inputs.names[j] in inputs.levels:
+            continue
+        far = np.abs(values[:, j] - (low + high) / 2) > SPIKE_SPREADS * (high - low)
+        if far.any() and (brief := far & ~binary_opening(far, np.ones(SPIKE_ROWS + 1))).any():
+            values = values.copy() if values is inputs.values else values
+            sound = np.flatnonzero(~far)
+            values[brief, j] = values[sound[np.maximum(np.searchsorted(sound, np.flatnonzero(brief)) - 1, 0)], j]
+            spiked |= brief
+    return replace(inputs, values=values), spiked

@@ -12,6 +12,7 @@ from covary_training.soft_sensor.pieces import Landmarks
 MOST_FEATURES = 24
 MOST_CLUSTERS = 16
 LEAST_VARIANCE = 1e-3  # of a standardised feature: a relation tighter than this is not expected to stay so
+OUTPOSTS = 12  # rare rows that become centres themselves: a rare event is where a correction matters most
 ROUNDS = 6
 
 
@@ -27,7 +28,8 @@ class Region:
         picks = lesson.leading(MOST_FEATURES)
         x = lesson.pilot @ picks
         count, width = x.shape
-        centres = x[np.linspace(0, count - 1, int(np.clip(count // 25, 2, MOST_CLUSTERS))).astype(int)]
+        clusters = min(max(count // 25, 2), 2 + 2 * width, MOST_CLUSTERS)  # many along few features would be too tight
+        centres = x[np.linspace(0, count - 1, clusters).astype(int)]
         metric = np.eye(width)
         for _ in range(ROUNDS):
             nearest = Landmarks(metric, centres).nearness(x).argmax(axis=1)
@@ -37,8 +39,15 @@ class Region:
         values, axes = np.linalg.eigh(within.T @ within / count)
         # With few rows per feature, the narrow directions look narrower than they are.
         metric = axes / np.sqrt(np.maximum(values, 0.0) + LEAST_VARIANCE + (width / count) ** 2)
-        marks = Landmarks(picks @ metric, centres @ metric)
-        return cls(marks, max(float(np.quantile(-marks.nearness(lesson.pilot).max(axis=1), 0.99)), 1.0))
+
+        def distances() -> Floats:
+            return np.asarray(-Landmarks(metric, centres @ metric).nearness(x).max(axis=1))
+
+        edge = max(float(np.quantile(distances(), 0.99)), 1.0)
+        for _ in range(OUTPOSTS):
+            if (away := distances()).max() > edge:
+                centres = np.vstack([centres, x[away.argmax()]])
+        return cls(Landmarks(picks @ metric, centres @ metric), edge)
 
     def novelty(self, z: Floats) -> Floats:
         """1 at the edge of the data."""

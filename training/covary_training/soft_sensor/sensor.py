@@ -17,13 +17,14 @@ from covary_training.soft_sensor.folds import Fold, contiguous_folds, rms, thinn
 from covary_training.soft_sensor.influence import by_need, influence
 from covary_training.soft_sensor.inputs import Inputs
 from covary_training.soft_sensor.members import READABLE, spline_model
-from covary_training.soft_sensor.outliers import gross_outliers
+from covary_training.soft_sensor.outliers import gross_outliers, without_spikes
 from covary_training.soft_sensor.ridge import linear_errors
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
 from covary_training.soft_sensor.uncertainty import fit_drift, half_width, independent_samples
 
 PROBED_ROWS = 400
 MOST_READABLE_TERMS = 31
+MOST_SPIKED = 0.1  # of the results
 GAP_SHARE = 0.01  # of the table, unless the lags reach further
 
 
@@ -34,7 +35,7 @@ class SoftSensor:
     members: tuple[Member, ...]
     rows: Ints  # the rows that were learned from
     held_out: Floats  # their predictions by models that had not seen them
-    outliers: Ints  # rows whose result was left out as a gross error
+    outliers: Ints  # rows left out for a gross error in the result or a spike in a tag
     error: float  # held-out RMSE
     linear_error: float
     half_width: float  # of the 90% interval
@@ -49,6 +50,7 @@ class SoftSensor:
 class Study:
     """What is settled before any nonlinear model is fitted."""
 
+    inputs: Inputs  # without spikes
     features: list[Feature]
     rows: Ints
     outliers: Ints
@@ -62,7 +64,7 @@ def fit_soft_sensor(
     with single_blas_thread():
         progress("looking for outliers, dead times and filters")
         study = _study(inputs, y, settings)
-        rows, results = study.rows, y[study.rows]
+        inputs, rows, results = study.inputs, study.rows, y[study.rows]
 
         def fitted(features: list[Feature]) -> Blend:
             progress(f"validating on {len(study.folds)} blocks with {len(features)} features")
@@ -100,12 +102,15 @@ def quick_error(inputs: Inputs, y: Floats, settings: ModelSettings) -> float:
     """The held-out RMSE of the linear base with its lags."""
     with single_blas_thread():
         study = _study(inputs, y, settings)
-        return rms(linear_errors(inputs.table(study.features, study.rows), y[study.rows], study.folds))
+        return rms(linear_errors(study.inputs.table(study.features, study.rows), y[study.rows], study.folds))
 
 
 def _study(inputs: Inputs, y: Floats, settings: ModelSettings) -> Study:
-    known = np.flatnonzero(np.isfinite(y))
-    _require_enough(y[known])
+    given = np.flatnonzero(np.isfinite(y))
+    _require_enough(y[given])
+    inputs, spiked = without_spikes(inputs)
+    # Their repaired values are good enough as other rows' history, and to learn from if they cannot be spared.
+    known = given[~spiked[given]] if spiked[given].mean() < MOST_SPIKED and len(given) > 2 * FEWEST_RESULTS else given
 
     def clean(features: list[Feature]) -> Ints:
         rows = known[~gross_outliers(inputs.table(features, known), y[known])]
@@ -117,7 +122,7 @@ def _study(inputs: Inputs, y: Floats, settings: ModelSettings) -> Study:
     if features != static:  # the past may explain what the present could not
         rows = clean(features)
     gap = max(history(features), int(GAP_SHARE * len(y))) if settings.gap is None else settings.gap
-    return Study(features, rows, np.setdiff1d(known, rows), contiguous_folds(rows, settings.folds, gap))
+    return Study(inputs, features, rows, np.setdiff1d(given, rows), contiguous_folds(rows, settings.folds, gap))
 
 
 def _require_enough(results: Floats) -> None:

@@ -10,8 +10,8 @@ from covary_training.soft_sensor.folds import persistence
 
 COVERAGE = 0.9
 PERIODS = 10
-FULL_PERSISTENCE = 0.8
-MOST_WIDENING = 1.8
+FULL_PERSISTENCE = 0.9
+MOST_WIDENING = 1.7
 LEAST_NOISE = 0.01  # of the errors' mean square
 
 

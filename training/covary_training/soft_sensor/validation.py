@@ -20,8 +20,10 @@ from covary_training.soft_sensor.weights import soft_weights
 
 INPUT_MARGIN = 3.0  # standard deviations past its training range at which a feature is held
 OUTPUT_MARGIN = 0.75  # of the target's range
+BEND_MARGIN = 2.0  # times the base's largest miss in training
 REACHES = (2.0, 8.0, 32.0)
 REACH_GAIN = 0.03  # a wider reach is a risk, so it must pay well
+EXACT = 1e-5  # of the target's spread: below any instrument's resolution
 LEAST_WEIGHT = 0.04
 CLEAR_GAIN = 0.01  # the share of the error by which the blend must beat a simpler model
 
@@ -34,11 +36,12 @@ class Bounds:
     high: Floats
     least: float
     most: float
+    bend: float  # the largest correction to the base
 
     @classmethod
-    def of(cls, z: Floats, y: Floats) -> "Bounds":
-        margin = OUTPUT_MARGIN * np.ptp(y)
-        return cls(z.min(axis=0) - INPUT_MARGIN, z.max(axis=0) + INPUT_MARGIN, y.min() - margin, y.max() + margin)
+    def of(cls, z: Floats, y: Floats, base: Line) -> "Bounds":
+        margin, bend = OUTPUT_MARGIN * np.ptp(y), BEND_MARGIN * np.abs(y - base(z)).max()
+        return cls(z.min(axis=0) - INPUT_MARGIN, z.max(axis=0) + INPUT_MARGIN, y.min() - margin, y.max() + margin, bend)
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], offsets: Floats, setti
     def prepare(k: int) -> tuple[Lesson, Bounds]:
         rows = folds[k].learned(len(y))
         rows = rows[thinned(len(rows), settings.selection_rows)]
-        return Lesson.of(z, y, rows, lines[k]), Bounds.of(z[rows], y[rows])
+        return Lesson.of(z, y, rows, lines[k]), Bounds.of(z[rows], y[rows], lines[k])
 
     lessons = in_threads(prepare, range(len(folds)))
     drift = settings.sensor_drift or 0.0
@@ -75,14 +78,18 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], offsets: Floats, setti
     def held_out(job: tuple[str, int]) -> Floats:
         name, k = job
         lesson, bounds = lessons[k]
-        function: Callable[[Floats], Floats] = lesson.base
+
+        def over_block(function: Callable[[Floats], Floats]) -> Floats:
+            return in_chunks(lambda part: function(np.clip(part, bounds.low, bounds.high)), z[folds[k].held])
+
         if name == "novelty":
-            function = Region.of(lesson).novelty
-        elif name in members:
+            return over_block(Region.of(lesson).novelty)
+        out = over_block(lesson.base)
+        if name in members:
             bags = members[name].trial_bags
-            function = combined((1 / bags, fit_bag(members[name], lesson, settings, b, bags)) for b in range(bags))
-        out = in_chunks(lambda part: function(np.clip(part, bounds.low, bounds.high)), z[folds[k].held])
-        return out if name == "novelty" else np.clip(out, bounds.least, bounds.most)
+            member = combined((1 / bags, fit_bag(members[name], lesson, settings, b, bags)) for b in range(bags))
+            out += np.clip(over_block(member) - out, -bounds.bend, bounds.bend)
+        return np.clip(out, bounds.least, bounds.most)
 
     names = ["linear", *members]
     columns = in_threads(held_out, product([*names, "novelty"], range(len(folds))))
@@ -120,7 +127,7 @@ def _simplest(errors: Floats, names: list[str]) -> Floats:
         return weights / float(weights.sum())
 
     linear, blend = among([0]), among(list(range(len(names))))
-    if sure_gain(errors @ linear, errors @ blend, caution=0.5) < CLEAR_GAIN:
+    if rms(errors[:, 0]) < EXACT or sure_gain(errors @ linear, errors @ blend, caution=0.5) < CLEAR_GAIN:
         return linear
     readable = min((among([0, names.index(name)]) for name in READABLE), key=lambda weights: rms(errors @ weights))
     return readable if rms(errors @ readable) * (1 - CLEAR_GAIN) <= rms(errors @ blend) else blend
