@@ -51,8 +51,8 @@ def check_tags(
                 flag |= INSTRUMENT_RANGE
             if (ages[j] if len(ages) and not math.isnan(ages[j]) else time - tag.changed_at) > rule.max_age:
                 flag |= STALE
-            # At or past the ends of its range a tag may rest for good reason: a shut valve, a full tank.
-            if tag.run >= rule.frozen_rows and rule.low < value < rule.high:
+            # A shut valve or a full tank rests for good reason; and far outside its range a tag alerts anyway.
+            if tag.run >= rule.frozen_rows and rule.rests_low < value < rule.rests_high:
                 flag |= FROZEN
         if len(distrusted) and distrusted[j]:
             flag |= BAD_QUALITY

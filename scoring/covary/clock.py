@@ -9,6 +9,7 @@ from covary.rows import Reason
 
 GAP, REPEATED, OUT_OF_ORDER = int(Reason.GAP), int(Reason.REPEATED), int(Reason.OUT_OF_ORDER)
 RESTART = 1 << 40  # a step longer than any history
+ON_TIME = 0.3  # of a period
 RESYNC_ROWS = 3  # so many rising times behind the clock mean that the clock was wrong, or was put back
 
 
@@ -31,6 +32,8 @@ def advance(unit: Entry, time: float, period: float) -> tuple[float, int, int]:
         if unit.behind < RESYNC_ROWS:
             return time, -1, OUT_OF_ORDER
         step, reasons = RESTART, GAP
+    elif period and abs(time - unit.time - period) <= ON_TIME * period:
+        unit.slot_time = time - period  # the grid follows a feed whose phase has moved
     elif period:
         step = int(min((time - unit.slot_time) / period + 0.5, RESTART))
         reasons = GAP if step > 1 else 0

@@ -9,9 +9,8 @@ from covary import lab, memory
 from covary.engine import Engine
 from covary.lab import LabOutcome
 from covary.names import match
-from covary.state import Command, Ledger, State
+from covary.state import Command, State
 
-LOG_LENGTH = 50
 MAX_TEXT = 500
 MAX_OUTAGE = 366 * 86400.0
 
@@ -32,18 +31,17 @@ def submit_lab(model: Engine, state: State, target: str, value: float, sampled_a
         raise ValueError("a lab result needs a finite value and sampling time")
     t = _target(model, target)
     state = model.obeying(model.adopt(state))
-    outcome = lab.absorb(model.goals, memory.feedback(state.memory, model.shape), t, float(sampled_at), float(value))
-    return LabOutcome(outcome), state
+    kept = memory.feedback(state.memory, model.shape, t)
+    return LabOutcome(lab.absorb(model.goals, t, kept, float(sampled_at), float(value))), state
 
 
 def lab_summary(model: Engine, state: State) -> list[LabSummary]:
-    kept = memory.feedback(model.adopt(state).memory, model.shape)
-    summaries = []
-    for t, (spec, target) in enumerate(zip(model.manifest.targets, kept.targets, strict=True)):
-        bias = lab.current_bias(model.goals, kept, t)
-        error = math.sqrt(target["error"]) if target["accepted"] else math.nan
-        lines = kept.log[t, : int(target["count"]), : lab.OUTCOME + 1].tolist()
-        results = tuple((time, value, LabOutcome(int(outcome))) for time, value, outcome in lines)
+    values, summaries = model.adopt(state).memory, []
+    for t, spec in enumerate(model.manifest.targets):
+        kept = memory.feedback(values, model.shape, t)
+        (bias, error), (target,) = lab.present(model.goals, t, kept), kept.target
+        lines = kept.log[: int(target["count"])].tolist()
+        results = tuple((time, value, LabOutcome(int(outcome))) for time, value, outcome, *_ in lines)
         at_limit = abs(bias) >= lab.AT_LIMIT * spec.max_bias
         summaries.append(LabSummary(spec.name, bias, at_limit, bool(target["frozen"]), error, spec.error, results))
     return summaries
@@ -92,48 +90,42 @@ def _on_tag(model: Engine, state: State, command: Command) -> Command:
 
 
 def _on_target(model: Engine, state: State, command: Command) -> Command:
-    t, kept = _target(model, command.name), memory.feedback(state.memory, model.shape)
-    spec = model.manifest.targets[t]
+    t = _target(model, command.name)
+    spec, kept = model.manifest.targets[t], memory.feedback(state.memory, model.shape, t)
     if command.action == "retract_lab":
-        _retract(model, kept, t, command.value)
-    else:
-        amounts = {"set_bias": command.value, "reset_bias": 0.0}
-        bias = amounts.get(command.action, lab.current_bias(model.goals, kept, t))
+        _retract(model, t, kept, command.value)
+    if command.action in ("set_bias", "reset_bias"):
+        bias = command.value if command.action == "set_bias" else 0.0
         if bias is None or abs(bias) > spec.max_bias:
             raise ValueError(f"the bias of {spec.name!r} needs a value within ±{spec.max_bias:.6g}")
-        lab.restart(model.goals[t], kept.targets[t], bias)
-        kept.log[t, :, lab.BEFORE] = np.nan  # the operator's word stands, whatever is retracted later
+        kept.log["final"] = 1  # the operator's word stands, whatever is retracted later
+    elif command.action == "freeze_bias" or (command.action == "retract_lab" and kept.target["frozen"][0]):
+        bias = lab.present(model.goals, t, kept)[0]  # so that no part of it fades
+    else:
+        bias = None
+    for each in kept.filters if bias is not None else ():
+        lab.restart(model.goals[t], each, bias or 0.0)
     return command.model_copy(update={"name": spec.name})
 
 
-def _retract(model: Engine, kept: memory.Feedback, t: int, sampled_at: float | None) -> None:
-    """Put the filter back to before the result, and take the later ones in again."""
-    log = kept.log[t, : int(kept.targets[t]["count"])]
-    counted = log[:, lab.OUTCOME] != LabOutcome.RETRACTED
-    lines = np.flatnonzero(counted & (np.abs(log[:, lab.TIME] - (np.nan if sampled_at is None else sampled_at)) < 1e-3))
+def _retract(model: Engine, t: int, kept: memory.Feedback, sampled_at: float | None) -> None:
+    """Put the filters back to before the result, and take the later ones in again."""
+    log = kept.log[: int(kept.target["count"][0])]
+    counted = log["outcome"] != LabOutcome.RETRACTED
+    lines = np.flatnonzero(
+        counted & (np.abs(log["sampled_at"] - (np.nan if sampled_at is None else sampled_at)) < 1e-3)
+    )
     if not len(lines):
         raise ValueError(f"none of the last {memory.LAB_LOG} results for this target was sampled at that time")
     first = int(lines[-1])
-    log[first, lab.OUTCOME] = LabOutcome.RETRACTED
-    if not np.isnan(log[first, lab.BEFORE]):
-        kept.targets[t : t + 1].view(np.float64)[: memory.FILTER_FIELDS] = log[first, lab.BEFORE : memory.LAB_COLUMNS]
-        for line in range(first + 1, len(log)):
-            if counted[line]:
-                lab.learn(model.goals, kept, t, line)
+    log["outcome"][first] = LabOutcome.RETRACTED
+    if not log["final"][first]:
+        since = [line for line in range(first, len(log)) if counted[line]]
+        for line in reversed(since):
+            kept.filters[int(log["spell"][line] > 0)] = kept.undo[line]
+        for line in since[1:]:
+            lab.learn(model.goals, t, kept, line)
 
 
 def _record(model: Engine, state: State, command: Command) -> State:
-    ledger, name, action = state.ledger, command.name, command.action
-    outages, offsets, frozen = dict(ledger.out_of_service), dict(ledger.offsets), set(ledger.frozen)
-    if action == "take_out":
-        outages[name] = command.value or 0.0
-    elif action == "return":
-        del outages[name]
-    elif action == "accept_offset":
-        offsets[name] = command.value or 0.0
-    elif action in ("freeze_bias", "unfreeze_bias"):
-        frozen = frozen | {name} if action == "freeze_bias" else frozen - {name}
-    offsets = {tag: offset for tag, offset in offsets.items() if offset}
-    log = (*ledger.log, command)[-LOG_LENGTH:]
-    ledger = Ledger(out_of_service=outages, offsets=offsets, frozen=tuple(sorted(frozen)), log=log)
-    return model.obeying(state._replace(ledger=ledger))
+    return model.obeying(state._replace(ledger=state.ledger.after(command)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.arrays import Bools, Floats, Ints
-from covary.jit import kernel, rowwise
+from covary.jit import kernel, rowwise, seldom
 from covary.linalg import add_product, add_scaled, copy, dot, solve_positive
 
 
@@ -169,7 +169,7 @@ def copy_point(source: Point, out: Point) -> None:
     copy(source.e, out.e)
 
 
-@rowwise
+@seldom
 def move(rel: Relation, point: Point, tags: Ints, step: Floats) -> None:
     """Shift a few tags of an evaluated point; much cheaper than evaluating it again."""
     for i in range(len(tags)):
@@ -184,7 +184,7 @@ def move(rel: Relation, point: Point, tags: Ints, step: Floats) -> None:
         point.active[k] = active
 
 
-@rowwise
+@seldom
 def derivative(rel: Relation, point: Point, tag: int, out: Floats) -> None:
     """One row of the Jacobian: d e / d z[tag]."""
     copy(rel.linear[tag], out)
@@ -193,7 +193,7 @@ def derivative(rel: Relation, point: Point, tag: int, out: Floats) -> None:
             add_scaled(rel.inner[tag, k] * (1.0 - point.active[k] ** 2), rel.outer[k], out)
 
 
-@rowwise
+@seldom
 def solve(rel: Relation, point: Point, free: Ints, steps: int, tolerance: float, work: Workspace) -> float:
     """Levenberg-Marquardt on the `free` tags of an evaluated point, in place. Returns e @ e.
 

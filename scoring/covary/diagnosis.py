@@ -8,7 +8,7 @@ from covary.arrays import Bytes, Floats
 from covary.checks import ABSENT, INCONSISTENT, JUMP
 from covary.decoder import Point, copy_point, evaluate, move, new_point
 from covary.isolation import BEATEN, MOST_CONVICTED, Bench, explain, list_free, new_bench, rebuild, review, weigh_rivals
-from covary.jit import rowwise
+from covary.jit import rowwise, seldom
 from covary.linalg import add_scaled, copy
 from covary.memory import Shape, Watch, watch_size
 from covary.monitor import Monitor
@@ -65,7 +65,7 @@ def new_scratch(monitor: Monitor, shape: Shape) -> Scratch:
     )
 
 
-@rowwise
+@seldom
 def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s: Scratch) -> None:
     """Rebuild flagged and already convicted tags into `s.point`, and release those that have recovered."""
     rel, rules, bench, settings = monitor.rel, monitor.rules, s.bench, monitor.settings[0]
@@ -100,7 +100,7 @@ def _repair_known(monitor: Monitor, seen: Watch, flags: Bytes, violated: bool, s
         weigh_rivals(rel, rules, seen.tags, s.raw, holder, flags, s.point, bench)
 
 
-@rowwise
+@seldom
 def _search(monitor: Monitor, seen: Watch, flags: Bytes, limit: float, violated: bool, s: Scratch) -> bool:
     """Look for failed sensors, and convict them if they explain the row.
 
@@ -161,7 +161,7 @@ def _strain(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> tuple[fl
     return worst**2, leapt
 
 
-@rowwise
+@seldom
 def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, every: int, s: Scratch) -> float:
     """Judge `s.raw.z`, whose single-tag flags are or-ed in `every`. Returns the collinearity index.
 

@@ -1,6 +1,7 @@
 """The one scoring path: (model, state, rows) -> (results, state)."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -10,14 +11,13 @@ from covary.arrays import Bools, Floats, Ints
 from covary.clock import place
 from covary.diagnosis import new_scratch
 from covary.estimates import finish
-from covary.expressions import Expression
 from covary.judge import Given, Judged, judge
 from covary.lags import plan, unit_features
 from covary.manifest import Manifest
 from covary.monitor import Learned, compile_monitor, depth
 from covary.rows import Results, Rows
 from covary.schema import Schema
-from covary.state import State
+from covary.state import Command, State
 from covary.statistics import OFFSETS
 
 PREDICT_ROWS = 2048  # per run of the graph, so that its intermediate arrays stay in cache
@@ -31,12 +31,13 @@ class Engine:
     ) -> None:
         self.manifest, self.learned, self.version, self.schema = manifest, learned, version, Schema(manifest)
         self.goals = lab.compile_goals(manifest)
-        self._predict, self._monitor = predict, compile_monitor(manifest, learned)
+        self._predict = predict
+        self._monitor = compile_monitor(manifest, learned, self.schema.read_by(manifest.running or "0"))
         self._lags = plan(manifest.features, [*self.schema.tags, *(tag.name for tag in manifest.calculated)])
         sizes = (len(manifest.tags), learned.weights.shape[1], learned.factors.shape[1])
         self.shape = memory.Shape(*sizes, len(self._lags.sources), depth(manifest), len(manifest.targets))
-        self._running = Expression(manifest.running, self.schema.levels) if manifest.running else None
-        self._formulas = [(Expression(tag.formula, self.schema.levels), tag.typical) for tag in manifest.calculated]
+        self._running = self.schema.formula(manifest.running) if manifest.running else None
+        self._formulas = [(self.schema.formula(tag.formula), tag.typical) for tag in manifest.calculated]
         self._threads = threading.local()
         self._fresh = self._fresh_memory()
 
@@ -44,18 +45,23 @@ class Engine:
         return State(self.version, self._fresh)
 
     def adopt(self, state: State) -> State:
-        """Carry a unit over from another model: operators' orders stay; lags, timers and bias start afresh."""
+        """Carry a unit over from another model. Orders about tags stay; lags, timers and the bias start afresh."""
         if state.version == self.version and len(state.memory) == len(self._fresh):
             return state
-        return self.obeying(state._replace(version=self.version, memory=self._fresh))
+        ledger = state.ledger
+        for name in ledger.frozen:  # the bias that was frozen belonged to the other model
+            thaw = Command(action="unfreeze_bias", name=name, who="covary", when=time.time(), note="the model changed")
+            ledger = ledger.after(thaw)
+        return self.obeying(state._replace(version=self.version, memory=self._fresh, ledger=ledger))
 
     def obeying(self, state: State) -> State:
         """A new revision of the state whose memory follows its ledger."""
         values, ledger = state.memory.copy(), state.ledger
-        tags, targets = memory.watch(values, self.shape).tags, memory.feedback(values, self.shape).targets
+        tags = memory.watch(values, self.shape).tags
         tags["out_of_service"] = [name in ledger.out_of_service for name in self.schema.tags]
         tags["operator_offset"] = [ledger.offsets.get(name, 0.0) for name in self.schema.tags]
-        targets["frozen"] = [name in ledger.frozen for name in self.schema.targets]
+        for t, name in enumerate(self.schema.targets):
+            memory.feedback(values, self.shape, t).target["frozen"] = name in ledger.frozen
         return state._replace(memory=values, revision=state.revision + 1)
 
     def step(self, state: State, rows: Rows, labs: Floats | None = None) -> tuple[Results, State]:
@@ -109,10 +115,7 @@ class Engine:
         """The rows with a further column for each calculated tag."""
         if not self._formulas:
             return repaired
-        columns = [
-            np.nan_to_num(formula(lambda name: repaired[:, self.schema.position(name)], len(repaired)), nan=typical)
-            for formula, typical in self._formulas
-        ]
+        columns = [np.nan_to_num(formula(repaired), nan=typical) for formula, typical in self._formulas]
         return np.column_stack([repaired, *columns])
 
     def _judge(self, memories: Floats, bounds: Ints, rows: Rows, trace: int) -> tuple[Results, Judged]:
@@ -147,31 +150,20 @@ class Engine:
             distrusted = _checked("qualities", rows.distrusted, (n, m), np.bool_)
         if rows.ages is not None:
             ages = _checked("ages", rows.ages, (n, m), np.float64)
-        return Given(values, times, distrusted, ages, self._stopped(values, distrusted))
-
-    def _stopped(self, values: Floats, distrusted: Bools) -> Bools:
-        """Where the running condition cannot be told the unit counts as running, and its missing tag shows."""
-        if self._running is None:
-            return np.zeros(len(values), np.bool_)
-
-        def column(name: str) -> Floats:
-            j = self.schema.position(name)
-            unusable = np.isin(values[:, j], self.manifest.tags[j].sentinels) | np.isinf(values[:, j])
-            return np.where(unusable | distrusted[:, j] if distrusted.size else unusable, np.nan, values[:, j])
-
-        stopped: Bools = self._running(column, len(values)) == 0
-        return stopped
+        stopped = np.zeros(n, np.bool_) if self._running is None else self._running(values) == 0
+        return Given(values, times, distrusted, ages, stopped)
 
     def _fresh_memory(self) -> Floats:
         values = np.zeros(memory.size(self.shape))
-        seen, targets = memory.watch(values, self.shape), memory.feedback(values, self.shape).targets
+        seen = memory.watch(values, self.shape)
         seen.unit["lag_head"] = -1
         seen.alerts["count"] = self.manifest.alerting.on_delay - 1  # so that a row scored by itself can alert
         seen.tags["raw"], seen.tags["deficit"] = np.nan, np.inf
         seen.tags["z"] = [(tag.typical - tag.mean) / tag.scale for tag in self.manifest.tags]
-        targets["spread"] = 1.0
-        for goal, target in zip(self.goals, targets, strict=True):
-            lab.restart(goal, target)
+        for t, goal in enumerate(self.goals):
+            for kept in memory.feedback(values, self.shape, t).filters:
+                kept["spread"] = 1.0
+                lab.restart(goal, kept)
         return values
 
 

@@ -2,19 +2,18 @@
 
 import math
 
-import numpy as np
-
 from covary.arrays import Floats, Ints
 from covary.clock import OUT_OF_ORDER, REPEATED, RESTART
 from covary.jit import kernel, rowwise
 from covary.judge import BAD, EXTRAPOLATION, GOOD, PROCESS_UPSET, UNCERTAIN, WARMING_UP, Judged
-from covary.lab import AT_LIMIT, Z90, absorb, bias_at, remember
+from covary.lab import AT_LIMIT, Z90, absorb, bias_at, remember, serving
 from covary.memory import Entry, Records, Shape, feedback
 from covary.rows import Reason, Results
 
 BIAS_AT_LIMIT, COLLINEARITY = int(Reason.BIAS_AT_LIMIT), int(Reason.COLLINEARITY)
 SENSOR_FOUND = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
 HARMLESS = 0.33  # of the model's own error: rebuilt tags that add less widen the interval by under 5%
+WARM_UP_ERRORS = 2.0  # what a lag history that is not yet full may add, in the model's own errors
 WIDEST = 16.0  # the index past which an interval stops growing
 
 
@@ -24,22 +23,9 @@ def _natural(goal: Entry, value: float) -> float:
 
 
 @rowwise
-def _answer(goal: Entry, target: Entry, raw: float, bias: float, effect: float, i: int, t: int, out: Results) -> None:
-    reasons = out.reasons[i]
-    unexplained = reasons & COLLINEARITY and not reasons & SENSOR_FOUND
-    strange = min(max(out.indices[i, 1], out.indices[i, 0] if unexplained else 0.0), WIDEST)
-    half = math.sqrt(goal.half_width**2 * target.spread * max(2 * strange - 0.5, 1.0) + (Z90 * effect) ** 2)
-    estimate = out.estimates[i, t]
+def _answer(goal: Entry, raw: float, bias: float, half: float, estimate: Floats) -> None:
     estimate[0], estimate[1] = _natural(goal, raw + bias), _natural(goal, raw)
     estimate[2], estimate[3] = _natural(goal, raw + bias - half), _natural(goal, raw + bias + half)
-    clamped = abs(bias) >= AT_LIMIT * goal.max_bias
-    if clamped:
-        out.reasons[i] |= BIAS_AT_LIMIT
-        out.status[i] = UNCERTAIN
-    troubled = unexplained or clamped or reasons & (EXTRAPOLATION | PROCESS_UPSET)
-    unsettled = goal.lagged and reasons & (WARMING_UP | REPEATED | OUT_OF_ORDER)
-    harmed = effect > HARMLESS * goal.half_width / Z90
-    out.target_status[i, t] = UNCERTAIN if troubled or unsettled or harmed else GOOD
 
 
 @kernel
@@ -54,29 +40,40 @@ def finish(
     out: Results,
 ) -> None:
     """`labs` is (n, t, 2), or (n, 0, 2) for none: the value and sampling time of a result that arrives with a row."""
-    kept, fade = np.empty(2 + 2 * shape.targets), math.exp(-3.0 / shape.depth)
+    fade = math.exp(-3.0 / shape.depth)
     for k in range(len(memories)):
-        memory = feedback(memories[k], shape)
-        unit = memory.unit[0]
-        for i in range(bounds[k], bounds[k + 1]):
-            step, bad = judged.steps[i], out.status[i] == BAD
-            if step >= 0:
-                unit.tick += 1 if step == RESTART else step
-                kept[0], kept[1] = out.times[i], unit.tick
-                for t in range(shape.targets):
-                    kept[2 + 2 * t] = math.nan if bad else raw[i, t]
-                    kept[3 + 2 * t] = bias_at(goals[t], memory.targets[t], unit.tick)
-                remember(unit, memory.predictions, goals[0].stride, kept)
-            for t in range(shape.targets):
-                goal, target = goals[t], memory.targets[t]
-                if labs.shape[1] and math.isfinite(labs[i, t, 0]):
-                    absorb(goals, memory, t, labs[i, t, 1], labs[i, t, 0])
+        for t in range(shape.targets):
+            goal, memory = goals[t], feedback(memories[k], shape, t)
+            target, error = memory.target[0], goal.half_width / Z90
+            for i in range(bounds[k], bounds[k + 1]):
+                step, reasons, bad = judged.steps[i], out.reasons[i], out.status[i] == BAD
+                unexplained = reasons & COLLINEARITY > 0 and not reasons & SENSOR_FOUND
+                troubled = unexplained or reasons & (EXTRAPOLATION | PROCESS_UPSET) > 0
+                unsettled = goal.lagged > 0 and reasons & (WARMING_UP | REPEATED | OUT_OF_ORDER) > 0
                 effect = max(judged.effects[i, t], target.effect * fade * goal.lagged)
-                if step >= 0:
+                if step > 0:
+                    target.tick += 1 if step == RESTART else step
                     target.effect = effect
+                    if not bad:
+                        target.spell = (target.spell or target.tick) if troubled else 0.0
+                    issued = bias_at(goal, memory.filters[serving(memory)], target.tick)
+                    blur = effect**2 + (WARM_UP_ERRORS * error) ** 2 * unsettled
+                    remember(goal, memory, out.times[i], math.nan if bad else raw[i, t], issued, blur)
+                if labs.shape[1] and math.isfinite(labs[i, t, 0]):
+                    absorb(goals, t, memory, labs[i, t, 1], labs[i, t, 0])
                 if bad:
                     out.target_status[i, t] = BAD
                     for part in range(4):
                         out.estimates[i, t, part] = math.nan
-                else:
-                    _answer(goal, target, raw[i, t], bias_at(goal, target, unit.tick), effect, i, t, out)
+                    continue
+                kept = memory.filters[serving(memory)]
+                bias = bias_at(goal, kept, target.tick)
+                strange = min(max(out.indices[i, 1], out.indices[i, 0] if unexplained else 0.0), WIDEST)
+                half = Z90 * math.sqrt(error**2 * kept.spread * max(2 * strange - 0.5, 1.0) + effect**2)
+                _answer(goal, raw[i, t], bias, half, out.estimates[i, t])
+                clamped = abs(bias) >= AT_LIMIT * goal.max_bias
+                if clamped:
+                    out.reasons[i] |= BIAS_AT_LIMIT
+                    out.status[i] = UNCERTAIN
+                doubtful = troubled or unsettled or clamped or effect > HARMLESS * error
+                out.target_status[i, t] = UNCERTAIN if doubtful else GOOD

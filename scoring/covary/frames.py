@@ -9,7 +9,7 @@ import pandas as pd
 from covary.arrays import Floats
 from covary.expressions import Expression
 from covary.manifest import LabRule
-from covary.names import folded, listing, match
+from covary.names import find, folded, listing, match
 from covary.rows import Results, Rows
 from covary.schema import Schema
 
@@ -62,12 +62,12 @@ class LabSamples:
             if rule.name in columns:
                 found[:, t, 0], found[:, t, 1] = self._results(rule, frame, columns[rule.name]), times - rule.delay
                 if rule.sample_time:
-                    found[:, t, 1] = _parsed(frame[match(rule.sample_time, map(str, frame.columns), "column")])
+                    found[:, t, 1] = _parsed(_column(frame, rule.sample_time))
         found[np.isnan(found).any(axis=2)] = np.nan
         return found
 
     def _results(self, rule: LabRule, frame: pd.DataFrame, column: str) -> Floats:
-        values = _numbers(frame[column])
+        values = _numbers(_column(frame, column))
         values = np.where(np.isin(values, rule.sentinels) | np.isinf(values), np.nan, values)
         if rule.held:
             held = pd.Series(np.append(self._last[rule.name], values)).ffill().to_numpy()
@@ -92,8 +92,7 @@ def on_sampling_rows(samples: Floats, times: Floats) -> Floats:
 
 def condition(text: str, frame: pd.DataFrame) -> Floats:
     """An expression over a frame's columns."""
-    names = {name: match(name, map(str, frame.columns)) for name in Expression(text).names}
-    columns = {name: frame[column] for name, column in names.items()}
+    columns = {name: _column(frame, name) for name in Expression(text).names}
     texts = {name: c.astype("category").cat for name, c in columns.items() if not pd.api.types.is_numeric_dtype(c)}
     literal = Expression(text).texts  # a level that this frame happens to lack is simply never equal
     levels = {name: (*map(str, text.categories), *literal) for name, text in texts.items()}
@@ -160,10 +159,17 @@ def _numbers(series: pd.Series) -> Floats:
 
 
 def _times(schema: Schema, frame: pd.DataFrame) -> Floats | None:
-    name = schema.manifest.time_column
-    if name is None or name not in frame.columns:
+    name = find(schema.manifest.time_column or "", map(str, frame.columns)) if schema.manifest.time_column else None
+    if name is None:
         return seconds(frame.index) if isinstance(frame.index, pd.DatetimeIndex) else None
-    return _parsed(frame[name])
+    return _parsed(_column(frame, name))
+
+
+def _column(frame: pd.DataFrame, name: str) -> pd.Series:
+    names = [str(label) for label in frame.columns]
+    if names.count(found := match(name, names, "column")) > 1:
+        raise ValueError(f"two columns are called {found!r}")
+    return frame.iloc[:, names.index(found)]
 
 
 def _parsed(column: pd.Series) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from covary.arrays import Bytes, Floats, Ints
 from covary.checks import INCONSISTENT, JUMP
 from covary.decoder import Point, Relation, Workspace, copy_point, derivative, move, new_point, new_workspace, solve
-from covary.jit import rowwise
+from covary.jit import rowwise, seldom
 from covary.linalg import add_scaled, dot
 from covary.memory import Entry, Records, Watch
 from covary.statistics import violation
@@ -50,7 +50,7 @@ def list_free(rules: Records, flags: Bytes, mask: int, free: Ints) -> int:
     return count
 
 
-@rowwise
+@seldom
 def rebuild(rel: Relation, point: Point, free: Ints, enough: float, work: Workspace, spare: Point) -> float:
     """Solve for the free tags. If a curved relation then fits worse than `enough`, try from other starts."""
     cost = solve(rel, point, free, STEPS, TOLERANCE, work)
@@ -75,7 +75,7 @@ def jump_credit(jump: float) -> float:
     return min(max(jump**2 - 2.0, 0.0), 2 * BEATEN)
 
 
-@rowwise
+@seldom
 def _try_adding(
     rel: Relation, rules: Records, flags: Bytes, jumps: Floats, point: Point, count: int, enough: float, bench: Bench
 ) -> int:
@@ -116,7 +116,7 @@ def _try_adding(
     return best
 
 
-@rowwise
+@seldom
 def _drop_needless(rel: Relation, rules: Records, raw: Point, flags: Bytes, point: Point, bench: Bench) -> int:
     """Trust again each convicted tag that the explanation can do without. Returns how many remain."""
     remaining = 0
@@ -138,7 +138,7 @@ def _drop_needless(rel: Relation, rules: Records, raw: Point, flags: Bytes, poin
     return remaining
 
 
-@rowwise
+@seldom
 def _moved_together(rel: Relation, raw: Point, flags: Bytes, point: Point, row: Floats, total: Floats) -> bool:
     """Whether the convicted tags' offsets largely cancel, which those of separate failures would not."""
     apart = 0.0
@@ -152,7 +152,7 @@ def _moved_together(rel: Relation, raw: Point, flags: Bytes, point: Point, row: 
     return dot(total, total) < TOGETHER * apart
 
 
-@rowwise
+@seldom
 def explain(
     rel: Relation,
     rules: Records,
@@ -202,7 +202,7 @@ def review(rule: Entry, tag: Entry, offset: float, violated: bool) -> bool:
     return bool(tag.calm >= min(CALM_ROWS, tag.convicted / 2))
 
 
-@rowwise
+@seldom
 def weigh_rivals(
     rel: Relation, rules: Records, seen: Records, raw: Point, holder: int, flags: Bytes, point: Point, bench: Bench
 ) -> None:

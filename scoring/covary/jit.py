@@ -34,7 +34,15 @@ def inlined(function: F) -> F:
 
 
 def rowwise(function: F) -> F:
-    """A kernel that only other kernels call. It allocates nothing, so it can skip counting references to arrays."""
+    """A kernel that only other kernels call. It allocates nothing, so it can skip counting references to arrays.
+
+    It is inlined: numba passes every array as seven words, which for short rows costs more than the work.
+    """
+    return _compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+
+def seldom(function: F) -> F:
+    """As `rowwise`, but called: for long kernels with many callers, or that few rows reach."""
     return _compiled(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from covary.alerts import silence, update_alert
 from covary.arrays import Bools, Bytes, Floats, Ints
-from covary.checks import ABSENT, FROZEN, INCONSISTENT, check_tags
+from covary.checks import ABSENT, FROZEN, INCONSISTENT, STALE, check_tags
 from covary.clock import advance
 from covary.decoder import Point, Relation, Workspace, derivative
-from covary.diagnosis import CONFIRMED_ROWS, Scratch, diagnose
+from covary.diagnosis import CLEAR_CUT, CONFIRMED_ROWS, Scratch, diagnose
 from covary.isolation import TIE, list_free
-from covary.jit import borrowing, fixed_types, rowwise
+from covary.jit import borrowing, fixed_types, rowwise, seldom
 from covary.linalg import add_product, add_scaled, copy, dot, solve_positive
 from covary.memory import Entry, Records, Shape, Watch, borrowed_watch
 from covary.monitor import Monitor
@@ -45,7 +45,7 @@ class Judged(NamedTuple):
     trace: Floats  # (n, OFFSETS + 2m) for calibration: the statistics, each tag's offset, its running mean; or (n, 0)
 
 
-@rowwise
+@seldom
 def _inflations(
     rel: Relation, rules: Records, flags: Bytes, point: Point, work: Workspace, free: Ints, out: Floats
 ) -> None:
@@ -165,6 +165,15 @@ def _trace(seen: Records, flags: Bytes, stats: Floats, offsets: Floats, out: Flo
 
 
 @rowwise
+def _untold(rules: Records, flags: Bytes) -> bool:
+    """Whether the running condition rests on a tag that cannot be believed. In a shutdown a stale one can."""
+    untold = False
+    for j in range(len(flags)):
+        untold |= rules[j].deciding > 0 and flags[j] & (ABSENT - STALE) > 0
+    return untold
+
+
+@rowwise
 def _too_few(rules: Records, flags: Bytes) -> bool:
     balance = 0.0
     for j in range(len(flags)):
@@ -203,12 +212,14 @@ def judge(
 ) -> None:
     """Unit k owns `memories[k]`, which is updated in place, and rows bounds[k]:bounds[k + 1]."""
     settings, rules, saved = monitor.settings[0], monitor.rules, s.saved
+    undone = borrowed_watch(saved, shape)
     for k in range(len(memories)):
         seen = borrowed_watch(memories[k], shape)
         unit = seen.unit[0]
         for i in range(bounds[k], bounds[k + 1]):
             out.times[i], step, reasons = advance(unit, rows.times[i], settings.period)
-            if step < 0:  # behind the clock: it is judged, and then leaves no trace
+            # A row behind the clock, or a second one in its period, is judged and then leaves no trace in the checks.
+            if step <= 0:
                 copy(memories[k], saved)
             if step > 1 or step < 0:
                 unit.judged = 0.0
@@ -216,10 +227,11 @@ def judge(
             flags, judged.steps[i] = out.suspects[i], step
             row = (rows.values[i], rows.distrusted[i], rows.ages[i], out.times[i], step, unit.judged > 0)
             every = check_tags(rules, monitor.sentinels, seen.tags, *row, s.raw.z, s.jumps, flags)
-            bad = rows.stopped[i] or (every > 0 and _too_few(rules, flags))
+            stopped = rows.stopped[i] and not _untold(rules, flags)
+            bad = stopped or (every > 0 and _too_few(rules, flags))
             if bad:
-                _skip_row(rules, seen, i, rows.stopped[i], out, judged)
-                reasons |= NOT_RUNNING if rows.stopped[i] else TOO_FEW_TAGS | every
+                _skip_row(rules, seen, i, stopped, out, judged)
+                reasons |= NOT_RUNNING if stopped else TOO_FEW_TAGS | every
                 unit.settled = -1.0
             else:
                 collinearity = diagnose(monitor, seen, flags, every, s)
@@ -236,8 +248,12 @@ def judge(
                 if judged.trace.shape[1]:
                     _trace(seen.tags, flags, s.stats, s.remaining, judged.trace[i])
             unit.judged = not bad
+            for kind in range(2):
+                if step == 0 and out.indices[i, kind] > CLEAR_CUT:  # but this alert need not wait for the next period
+                    undone.alerts[kind] = seen.alerts[kind]
+                elif step <= 0:
+                    out.changes[i, kind] = 0
+            if step <= 0:
+                copy(saved, memories[k, : len(saved)])
             out.alerts[i, 0], out.alerts[i, 1] = seen.alerts[0].on > 0, seen.alerts[1].on > 0
             out.reasons[i], out.status[i] = reasons, BAD if bad else UNCERTAIN if reasons else GOOD
-            if step < 0:
-                out.changes[i, 0], out.changes[i, 1] = 0, 0
-                copy(saved, memories[k, : len(saved)])

@@ -3,7 +3,7 @@
 import math
 
 from covary.arrays import Floats
-from covary.jit import rowwise
+from covary.jit import rowwise, seldom
 
 
 @rowwise
@@ -38,7 +38,7 @@ def add_product(vector: Floats, matrix: Floats, out: Floats) -> None:
         add_scaled(vector[j], matrix[j], out)
 
 
-@rowwise
+@seldom
 def solve_positive(matrix: Floats, vector: Floats, size: int) -> None:
     """Cholesky solve of the leading `size` equations, from the lower triangle. Overwrites both arguments."""
     for i in range(size):

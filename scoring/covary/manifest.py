@@ -34,6 +34,7 @@ class Tag(Record):
     sentinels: tuple[float, ...] = ()
     max_age: float | None = None  # seconds
     frozen_rows: int | None = None  # this many identical values in a row are a failure; None if rightly flat
+    rests: tuple[Literal["low", "high"], ...] = ()  # ends of its range at which it stands still by nature
     spike: float | None = None  # a larger one-row jump that no other tag shares is a spike
     step: float | None = None  # the size of an ordinary move between two rows; None if rows are independent
     hidden_noise: float = 0.0  # what interpolation in the history may have smoothed away, in standard deviations

@@ -37,9 +37,6 @@ UNIT = floats(
     "convictions",  # tags now convicted
     "abroad",  # rows for which the plant has been outside its training region with the relation intact
     "lag_head",  # newest slot of the lag history, or -1
-    "tick",  # rows of plant time so far
-    "recent_count",  # predictions kept for lab results, see covary.lab
-    "sparse_count",
 )
 ALERT = floats("on", "count")
 TAG = floats(
@@ -57,6 +54,16 @@ TAG = floats(
     "carry_share",  # how much of that is left
 )
 TARGET = floats(
+    "frozen",
+    "effect",  # of rebuilt tags that are still in the lag history
+    "spell",  # the tick at which the present extrapolation or upset began; 0 if there is none
+    "count",  # results in the log
+    "tick",  # rows of plant time so far
+    "recent_count",  # predictions kept so far in each ring
+    "sparse_count",
+    "sparse_rows",  # in the newest mean
+)
+FILTER = floats(
     "slow",  # the bias: a lasting part and a fading part, with their covariance
     "fading",
     "slow_var",
@@ -66,15 +73,23 @@ TARGET = floats(
     "spread",  # squared ratio of the errors seen to the errors expected
     "error",  # rolling mean square error against the lab
     "accepted",  # number of results
-    "surprise",  # error of the last result, if that was rejected as implausible
-    "frozen",
-    "effect",  # of rebuilt tags that are still in the lag history
-    "count",  # results in the log
+    "surprise",  # error of the last result, if that was large
+    "spell",  # that this filter serves
 )
-FILTER_FIELDS = 10  # the leading fields of TARGET, which a lab result changes
+PREDICTION = floats(
+    "time",
+    "tick",
+    "raw",
+    "issued",  # the bias that went with it
+    "blur",  # variance of `raw` as a stand-in for the model's answer at the sampling time
+    "spell",
+)
+RESULT = floats("sampled_at", "value", "outcome", "frozen", "final", *PREDICTION.names or ())
 RECENT, SPARSE, LAB_LOG = 256, 128, 24
-LAB_COLUMNS = 5 + FILTER_FIELDS  # time, value, outcome, slot's raw prediction and bias; then the filter before it
-_UNIT, _ALERT, _TAG, _TARGET = (dtype.itemsize // 8 for dtype in (UNIT, ALERT, TAG, TARGET))
+_UNIT, _ALERT, _TAG, _TARGET, _FILTER, _PREDICTION, _RESULT = (
+    dtype.itemsize // 8 for dtype in (UNIT, ALERT, TAG, TARGET, FILTER, PREDICTION, RESULT)
+)
+_FEEDBACK = _TARGET + (2 + LAB_LOG) * _FILTER + LAB_LOG * _RESULT + (RECENT + SPARSE) * _PREDICTION
 
 
 class Shape(NamedTuple):
@@ -98,12 +113,13 @@ class Watch(NamedTuple):
 
 
 class Feedback(NamedTuple):
-    """What the estimates remember."""
+    """What one estimate remembers."""
 
-    unit: Records
-    targets: Records  # (t,)
-    predictions: Floats  # (RECENT + SPARSE, 2 + 2t) time, tick, then raw and bias per target
-    log: Floats  # (t, LAB_LOG, LAB_COLUMNS + 1) oldest first; the last column is the sample's tick
+    target: Records  # (1,)
+    filters: Records  # (2,) for ordinary rows, and for the latest spell of extrapolation or upset
+    log: Records  # (LAB_LOG,) oldest first
+    undo: Records  # (LAB_LOG,) the filter as it was before each of them
+    predictions: Records  # (RECENT + SPARSE,) two rings: every recent one, and means over a stride
 
 
 @kernel
@@ -112,9 +128,7 @@ def watch_size(shape: Shape) -> int:
 
 
 def size(shape: Shape) -> int:
-    predictions = (RECENT + SPARSE) * (2 + 2 * shape.targets) if shape.targets else 0
-    per_target = _TARGET + LAB_LOG * (LAB_COLUMNS + 1)
-    return watch_size(shape) + shape.lagged * shape.depth + shape.targets * per_target + predictions
+    return watch_size(shape) + shape.lagged * shape.depth + shape.targets * _FEEDBACK
 
 
 def _watch(memory: Floats, shape: Shape) -> Watch:
@@ -141,13 +155,16 @@ def history(memory: Floats, shape: Shape) -> Floats:
 
 
 @kernel
-def feedback(memory: Floats, shape: Shape) -> Feedback:
-    targets = watch_size(shape) + shape.lagged * shape.depth
-    log = targets + shape.targets * _TARGET
-    predictions = log + shape.targets * LAB_LOG * (LAB_COLUMNS + 1)
+def feedback(memory: Floats, shape: Shape, t: int) -> Feedback:
+    target = watch_size(shape) + shape.lagged * shape.depth + t * _FEEDBACK
+    filters = target + _TARGET
+    log = filters + 2 * _FILTER
+    undo = log + LAB_LOG * _RESULT
+    predictions = undo + LAB_LOG * _FILTER
     return Feedback(
-        memory[:_UNIT].view(UNIT),
-        memory[targets:log].view(TARGET),
-        memory[predictions:].reshape(-1, 2 + 2 * shape.targets),
-        memory[log:predictions].reshape(shape.targets, LAB_LOG, LAB_COLUMNS + 1),
+        memory[target:filters].view(TARGET),
+        memory[filters:log].view(FILTER),
+        memory[log:undo].view(RESULT),
+        memory[undo:predictions].view(FILTER),
+        memory[predictions : target + _FEEDBACK].view(PREDICTION),
     )

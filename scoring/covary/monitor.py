@@ -14,6 +14,7 @@ RULE = floats(
     *("mean", "scale", "low", "high", "margin", "instrument_low", "instrument_high", "max_age", "frozen_rows"),
     *("spike", "step", "held", "related", "redundant", "offset_limit", "rebuild_error", "persistence", "norm"),
     *("per_scale", "per_step", "per_offset_limit", "per_norm", "per_reach"),  # reciprocals: division is slow
+    *("deciding", "rests_low", "rests_high"),
 )
 SETTINGS = floats(
     *("instant", "smoothed", "shifted", "dynamic", "distance", "hole", "memory", "baseline_rows", "bend"),
@@ -71,7 +72,8 @@ class Monitor(NamedTuple):
     sensitivity: Floats  # (t, m)
 
 
-def compile_monitor(manifest: Manifest, learned: Learned) -> Monitor:
+def compile_monitor(manifest: Manifest, learned: Learned, deciding: list[int]) -> Monitor:
+    """`deciding` are the tags that the running condition reads."""
     settings = np.zeros(1, SETTINGS)
     given = manifest.limits.model_dump() | manifest.alerting.model_dump(exclude={"false_alert_rate"})
     for name, value in (given | {"period": manifest.period or 0.0, "depth": depth(manifest)}).items():
@@ -85,7 +87,7 @@ def compile_monitor(manifest: Manifest, learned: Learned) -> Monitor:
     sensitivity = [[target.sensitivity.get(tag.name, 0.0) for tag in tags] for target in manifest.targets]
     return Monitor(
         settings,
-        np.array([_rule(tag, norm) for tag, norm in zip(tags, learned.norms, strict=True)], RULE),
+        np.array([_rule(tag, learned.norms[j], j in deciding) for j, tag in enumerate(tags)], RULE),
         sentinels,
         rel,
         _packed(rel.linear.T),
@@ -107,7 +109,7 @@ def _packed(array: Floats) -> Floats:
     return np.array(array, dtype=np.float64, order="C")
 
 
-def _rule(tag: Tag, norm: float) -> tuple[float, ...]:
+def _rule(tag: Tag, norm: float, deciding: bool) -> tuple[float, ...]:
     """In RULE's order. A check that a tag does not have gets a limit that nothing reaches."""
     return (
         tag.mean,
@@ -133,4 +135,7 @@ def _rule(tag: Tag, norm: float) -> tuple[float, ...]:
         1 / (tag.offset_limit or np.inf),
         1 / max(norm, 1e-12),
         1 / (0.5 * (tag.high - tag.low) + tag.margin),
+        deciding,
+        tag.low if "low" in tag.rests else tag.low - tag.margin,
+        tag.high if "high" in tag.rests else tag.high + tag.margin,
     )

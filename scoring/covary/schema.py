@@ -1,18 +1,21 @@
 """A model's names: where each tag goes in a row, and what each result column is called."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.arrays import Bytes, Ints
+from covary.arrays import Bytes, Floats, Ints
+from covary.expressions import Expression
 from covary.manifest import Manifest
 from covary.names import folded, match
 from covary.rows import ALERTS, Results, Status, reason_names
 
+_NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 _ROW_COLUMNS = ("status", "reason", *ALERTS, *(f"{kind}_alert" for kind in ALERTS), "suspect")
 
@@ -24,7 +27,6 @@ class Schema:
         self.manifest = manifest
         self.tags = tuple(tag.name for tag in manifest.tags)
         self.targets = tuple(target.name for target in manifest.targets)
-        self.levels = {tag.name: tag.levels for tag in manifest.tags if tag.levels}
         self._positions = dict.fromkeys([*manifest.unused, *self.targets], -1)
         self._positions |= {tag.live_name: j for j, tag in enumerate(manifest.tags) if tag.live_name}
         self._positions |= {name: j for j, name in enumerate(self.tags)}
@@ -65,6 +67,28 @@ class Schema:
         if not levels or not text:
             return np.nan
         return float(levels.index(text)) if text in levels else -1.0
+
+    def read_by(self, text: str) -> list[int]:
+        return [self.position(name) for name in Expression(text).names]
+
+    def formula(self, text: str) -> Callable[[Floats], Floats]:
+        """An expression as a function of rows. A numbered mode counts by its number, and any other by its text."""
+        places = dict(zip(Expression(text).names, self.read_by(text), strict=True))
+        levels = {name: self.manifest.tags[j].levels for name, j in places.items()}
+        numbers = {
+            name: np.array([*map(float, known), np.nan])
+            for name, known in levels.items()
+            if known and all(_NUMBER.fullmatch(level) for level in known)
+        }
+        expression = Expression(text, {name: known for name, known in levels.items() if name not in numbers})
+
+        def column(values: Floats, name: str) -> Floats:
+            given = values[:, places[name]]
+            if name not in numbers:
+                return given
+            return numbers[name].take(np.where((given >= 0) & (given < len(levels[name])), given, -1).astype(np.int64))
+
+        return lambda values: expression(partial(column, values), len(values))
 
     def target_column(self, target: str, part: str = "") -> str:
         """The result column of a target, or of its `.raw`, `.low`, `.high` or `.status`."""

@@ -11,6 +11,7 @@ from covary.arrays import Floats
 from covary.manifest import Record
 
 FORMAT = 1
+LOG_LENGTH = 50
 _MAGIC = b"CVST"
 _HEADER = struct.Struct("<4sH16sqqII")  # magic, format, model version, sequence, revision, ledger size, checksum
 
@@ -41,6 +42,21 @@ class Ledger(Record):
     offsets: dict[str, float] = {}  # tag -> how much higher it now reads than in training
     frozen: tuple[str, ...] = ()  # targets whose bias is held
     log: tuple[Command, ...] = ()  # the latest commands, oldest first
+
+    def after(self, command: Command) -> "Ledger":
+        outages, offsets, frozen = dict(self.out_of_service), dict(self.offsets), set(self.frozen)
+        name, action = command.name, command.action
+        if action == "take_out":
+            outages[name] = command.value or 0.0
+        elif action == "return":
+            del outages[name]
+        elif action == "accept_offset":
+            offsets[name] = command.value or 0.0
+        elif action in ("freeze_bias", "unfreeze_bias"):
+            frozen = frozen | {name} if action == "freeze_bias" else frozen - {name}
+        offsets = {tag: offset for tag, offset in offsets.items() if offset}
+        log = (*self.log, command)[-LOG_LENGTH:]
+        return Ledger(out_of_service=outages, offsets=offsets, frozen=tuple(sorted(frozen)), log=log)
 
 
 EMPTY_LEDGER = Ledger()

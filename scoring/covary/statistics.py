@@ -11,6 +11,7 @@ from covary.monitor import Dynamics
 
 INSTANT, SMOOTHED, SHIFTED, DYNAMIC, DISTANCE, HOLE, OFFSETS = range(7)  # columns of a calibration trace
 WIND_UP = 2.0  # running means stop at this multiple of their limits, so that an alert ends soon after its cause
+REST = 0.7  # of the mean of a sum of squared weighted residuals
 BASELINE_SHARE = 0.7  # of the limit: a relation may wander only so far before repair stops following it
 OFFSET_MEMORY = 0.6  # the running mean of a tag's offset forgets faster than the others, to name a sensor soon
 
@@ -90,13 +91,18 @@ def update_running(settings: Entry, dynamics: Dynamics, seen: Watch, e: Floats, 
         for k in range(count):
             seen.shifted[k] *= math.sqrt(WIND_UP * settings.shifted / shifted)
         shifted = WIND_UP * settings.shifted
-    unit.smoothed = min(keep * unit.smoothed + (1 - keep) * instant, WIND_UP * settings.smoothed)
+    # A healthy running mean rests not far under its limit, so it is measured from near there and not from zero.
+    rest = REST * min(count, settings.smoothed, settings.dynamic)
+    smoothed_span, dynamic_span = settings.smoothed - rest, settings.dynamic - rest
+    unit.smoothed = min(keep * unit.smoothed + (1 - keep) * instant, rest + WIND_UP * smoothed_span)
     if unit.judged:
-        unit.dynamic = min(keep * unit.dynamic + (1 - keep) * surprise, WIND_UP * settings.dynamic)
+        unit.dynamic = min(keep * unit.dynamic + (1 - keep) * surprise, rest + WIND_UP * dynamic_span)
     stats[INSTANT], stats[SMOOTHED], stats[SHIFTED], stats[DYNAMIC] = instant, unit.smoothed, shifted, unit.dynamic
     if not keep:
         return float(instant / settings.instant)
-    running = max(unit.smoothed / settings.smoothed, shifted / settings.shifted, unit.dynamic / settings.dynamic)
+    running = max(
+        (unit.smoothed - rest) / smoothed_span, (unit.dynamic - rest) / dynamic_span, shifted / settings.shifted
+    )
     return float(max(instant / settings.instant, running))
 
 

@@ -1,7 +1,8 @@
 """The account of what reading dropped or changed."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+
+from covary.names import listing
 
 
 class TableError(ValueError):
@@ -41,9 +42,3 @@ class Ledger:
     def notes(self) -> tuple[Note, ...]:
         entries = sorted(self._entries.items())
         return tuple(Note(count, tuple(tags), reason, what) for (what, reason), (count, tags) in entries)
-
-
-def listing(names: Iterable[str], most: int = 8) -> str:
-    """Names for a message: on one line, and without control characters that a terminal would obey."""
-    shown = [name if name.isprintable() else repr(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

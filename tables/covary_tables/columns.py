@@ -13,10 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covary.names import find, listing
 from covary_tables import vocabulary as words
-from covary_tables.account import Ledger, TableError, listing
+from covary_tables.account import Ledger, TableError
 from covary_tables.dates import is_stamp
-from covary_tables.names import find, tidy
+from covary_tables.names import tidy
 from covary_tables.numbers import Cells, Mark, Proof, ambiguous, contiguous, split_cells, trimmed
 from covary_tables.source import Block
 from covary_tables.stamps import Calendar, Stamps, parse_stamps

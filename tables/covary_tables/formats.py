@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from covary_tables.account import Ledger, TableError, listing
+from covary.names import listing
+from covary_tables.account import Ledger, TableError
 from covary_tables.delimited import open_delimited
 from covary_tables.header import HEAD_ROWS, NoTableError, find_header, header_of
 from covary_tables.names import match

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covary.names import listing
 from covary_tables import vocabulary as words
-from covary_tables.account import Ledger, TableError, listing
+from covary_tables.account import Ledger, TableError
 from covary_tables.header import Row
 from covary_tables.numbers import Number, number, trimmed
 from covary_tables.options import ReadOptions

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from covary.names import find, listing
 from covary_tables import sentinels
-from covary_tables.account import Ledger, TableError, listing
+from covary_tables.account import Ledger, TableError
 from covary_tables.aligning import EVENT_FILL, align, is_event_log
 from covary_tables.columns import Columns, Parsed
 from covary_tables.formats import open_sources
 from covary_tables.layouts import Part, parts
-from covary_tables.names import TIME, find, match
+from covary_tables.names import TIME, match
 from covary_tables.options import ReadOptions
 from covary_tables.ordering import Piece, in_order, shares_time
 from covary_tables.source import Source

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from covary_tables.account import Ledger, TableError, listing
+from covary.names import listing
+from covary_tables.account import Ledger, TableError
 from covary_tables.ordering import Piece, shares_time, sorted_once
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covary.names import find
 from covary_tables import dates
 from covary_tables import vocabulary as words
 from covary_tables.account import Ledger, TableError
 from covary_tables.header import Kind, Row, kind
-from covary_tables.names import TIME, find
+from covary_tables.names import TIME
 from covary_tables.numbers import split_cells, trimmed
 from covary_tables.options import ReadOptions
 from covary_tables.source import Block, Source

@@ -108,6 +108,11 @@ def test_frozen_and_spiking_tags(monitor):
     assert not plants.flagged(out)[81:].any()
 
 
+def test_a_tag_stuck_at_the_end_of_its_range_is_frozen(monitor):
+    out = monitor.score(plants.linear(20, 1).assign(T5=monitor.manifest.tags[5].high))
+    assert out["reason"][5:].str.contains("frozen").all()
+
+
 def test_quality_age_range_and_sentinels(tmp_path):
     tags = {"T0": {"range": [90, 110]}, "T1": {"max_age": "5min"}, "T2": {"sentinels": [-1]}}
     model = plants.trained(plants.timed(plants.linear(500, 0)), tmp_path, tags=tags).model

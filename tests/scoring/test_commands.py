@@ -101,6 +101,32 @@ def test_lab_feedback_removes_an_offset_and_looks_at_nothing_early(sensor):
     assert abs((out["y"] - frame["y"])[200:].mean()) < 0.1
 
 
+@pytest.mark.parametrize("delay", [250, 300, 2500])
+def test_late_results_help_or_at_least_do_no_harm(sensor, delay):
+    frame = plants.with_target(8000, 1)
+    out = sensor.score(frame.assign(y=frame["y"].where(frame.index % 40 == 20)), lab_delay=delay)
+    assert (out["y"] - frame["y"]).std() < 1.25 * (out["y.raw"] - frame["y"]).std()
+    assert (out["y.high"] - out["y.low"])[-500:].median() < 1.5 * (out["y.high"] - out["y.low"])[50]
+
+
+def test_what_results_teach_in_an_upset_ends_with_it(sensor):
+    frame = plants.with_target(600, 1)
+    frame.loc[100:299, plants.TAGS] += 0.6 * np.array([1, -1, 1, -1, 1, -1, 1, -1, -1, -1])
+    frame.loc[100:299, "y"] += 2
+    out = sensor.score(frame.assign(y=frame["y"].where(frame.index % 20 == 15)), lab_delay=10)
+    miss = out["y"] - frame["y"]
+    assert abs(miss[220:300].mean()) < 0.3 and abs(miss[320:360].mean()) < 0.15
+
+
+def test_a_result_can_be_retracted_while_the_bias_is_frozen(unit, monitor):
+    unit.lab(150, 0.4)
+    unit.order("freeze_bias", "y")
+    unit.order("retract_lab", "y", unit.last.times[150])
+    assert unit.summary.bias == 0 and unit.summary.frozen
+    swapped = monitor.adopt(unit.state).ledger
+    assert not swapped.frozen and swapped.log[-1].note == "the model changed"
+
+
 def test_an_outage_ends_its_alert_hides_no_other_and_expires(unit, later):
     later.iloc[200:, 0] += 4
     later.iloc[260:, 4] += 4

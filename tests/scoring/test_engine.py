@@ -81,6 +81,17 @@ def test_warm_up_gaps_repeats_and_disorder_are_flagged(sensor, later):
     np.testing.assert_allclose(out["y"].iloc[112:122], sensor.score(later)["y"].iloc[110:120])
 
 
+def test_a_feed_that_shifts_its_phase_is_soon_on_time_again(sensor, later):
+    jitter = np.random.default_rng(0).uniform(-3, 3, 300) + 30 * (np.arange(300) >= 100)
+    out = sensor.score(later.set_axis(later.index + pd.to_timedelta(jitter, "s")))
+    assert not out["reason"].iloc[101:].str.contains("gap").any()
+
+
+def test_polling_faster_than_the_period_changes_little(sensor):
+    frame = plants.timed(plants.with_target(1000, 1))
+    assert plants.flagged(sensor.score(frame.resample("10s").ffill())).mean() < 0.03
+
+
 def test_one_wild_timestamp_does_not_lock_the_unit_out(sensor, later):
     later.index = later.index.where(np.arange(300) != 50, pd.Timestamp("2099-01-01"))
     assert not sensor.score(later)["reason"].iloc[53:].str.contains("out_of_order").any()

@@ -84,7 +84,7 @@ def test_time_option(load):
     table = load(text, time="SEEN")
     assert (table.time_column, clocks(table)) == ("seen", ["09:00", "09:05"])
     assert table.frame["made"].dtype == "datetime64[ns]"
-    with pytest.raises(TableError, match="Did you mean 'seen'"):
+    with pytest.raises(TableError, match="did you mean 'seen'"):
         load(text, time="sen")
     with pytest.raises(TableError, match="'A' holds no times"):
         load("A,B\n2,1\n1,2\n", time="A")

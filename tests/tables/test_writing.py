@@ -39,5 +39,5 @@ def test_match():
     assert match("t", ["T", "t"]) == "t"
     with pytest.raises(TableError, match="exact name"):
         match("Ab", ["AB", "ab"])
-    with pytest.raises(TableError, match="Did you mean 'Y-Kappa'"):
+    with pytest.raises(TableError, match="did you mean 'Y-Kappa'"):
         match("kapa", ["Y-Kappa", "ChipRate"])

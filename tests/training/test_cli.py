@@ -96,6 +96,18 @@ def test_rebaseline_accepts_an_approved_shift_and_still_catches_faults(here):
     assert old.version in table and new.version in table and "y error" in table
 
 
+def test_rebaseline_will_not_trust_a_sensor_that_reads_wrong(here):
+    train()
+    plants.timed(plants.with_target(600, 2)).assign(T0=lambda f: f["T0"] + 4).to_csv("wrong.csv")
+    assert "would trust T0" in run("rebaseline", "model", "wrong.csv", "-o", "new", code=1)
+
+
+def test_an_unedited_config_keeps_the_doubts(here):
+    plants.with_target(800, 0).assign(twin=lambda f: f["y"] * 2 + f["T0"] / 99).to_csv("history.csv", index=False)
+    assert "nearly copies" in train()
+    assert "nearly copies" in run("train", "history.csv", "--config", "model/config.toml", "-o", "again")
+
+
 MANY = """
 [defaults]
 files = ["history.csv"]

@@ -107,6 +107,33 @@ def test_shutdowns_and_excluded_periods_are_neither_learned_nor_alarmed(frame, t
     assert (out["reason"] == "not_running").all() and not out.filter(like="_alert").any(axis=None)
 
 
+def test_an_unmarked_shutdown_does_not_blind_the_monitor(tmp_path):
+    history, later = plants.linear(2000, 0), plants.linear(100, 1)
+    history[700:950] = 0.0
+    trained = plants.trained(history, tmp_path)
+    assert "running =" in found(trained, "shutdown").text
+    assert (trained.model.score(later.assign(T3=later["T3"] + 1))["suspect"][3:] == "T3").all()
+
+
+def test_one_shared_outage_makes_no_lab_column(frame, tmp_path):
+    frame.iloc[300:320, -5:] = np.nan
+    assert set(roles(plants.trained(frame, tmp_path, ["y"])).values()) == {"input"}
+
+
+def test_conditions_on_modes(frame, tmp_path):
+    pumps = np.tile([0, 2, 1, 4, 1], 3).repeat(100)
+    frame = frame.assign(pumps=pumps, state=np.where(pumps == 4, "off", "on"))
+    settings = {"running": 'pumps > 0 and State != "off"', "calculated": {"each": "T0 / pumps"}}
+    trained = plants.trained(frame, tmp_path, ["y"], tags={"pumps": {"categorical": True}}, **settings)
+    assert (trained.model.score(frame)["reason"] == "not_running").tolist() == np.isin(pumps, [0, 4]).tolist()
+    assert trained.inputs.values[150, -1] == pytest.approx(frame["T0"].iloc[150] / 2)
+
+
+def test_a_failed_running_tag_does_not_switch_monitoring_off(frame, tmp_path):
+    model = plants.trained(frame, tmp_path, running="T0 > 50", tags={"T0": {"range": [1, 200]}}).model
+    assert model.score(frame[:5].assign(T0=0.0))[["reason", "suspect"]].iloc[-1].tolist() == ["instrument_range", "T0"]
+
+
 def test_process_knowledge(frame, tmp_path):
     frame["y"] = np.exp((frame["T0"] - 100) * (frame["T3"] - 100) / 3 - (frame["T1"] - 100))
     given = {"y": {"log": True, "maximum": 1e3, "gains": {"product": "+", "T1": "+"}}}

@@ -42,7 +42,8 @@ def assess_monitor(manifest: Manifest, drift_allowance: float) -> Iterator[Findi
         yield Finding("note", "wandering", text)
     for target, tags in critical_tags(manifest).items():
         if tags:
-            text = f"{target} depends on {listing(tags)}, which the other tags cannot stand in for."
+            text = f"{target} depends on {listing(tags)}, which no other tag can stand in for or check. "
+            text += "Only lab results can show that such a sensor reads wrong."
             yield Finding("note", "critical", text, tuple(tags))
 
 

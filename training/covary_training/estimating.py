@@ -47,7 +47,7 @@ def repaired_inputs(engine: Engine, history: History, rows: Rows) -> tuple[Input
     steps[stretch] = RESTART
     # Rows with a failed sensor are better left out than learned as repaired, if they can be spared.
     unpaired = bad | (failed if failed.mean() < 0.05 else False)
-    levels = {name: len(known) for name, known in engine.schema.levels.items() if name in names}
+    levels = {tag.name: len(tag.levels) for tag in manifest.tags if tag.levels and tag.name in names}
     inputs = Inputs(tuple(names), values, steps, levels, history.regular)
     return inputs, np.where(unpaired[:, None], np.nan, history.results)
 

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covary.frames import condition
+from covary.arrays import Floats
 from covary.model import Model
 from covary.names import listing
-from covary.rows import ALERTS, Status
+from covary.rows import ALERTS, Rows, Status
 from covary_training import monitoring
 from covary_training.backtest import Backtest, scored
 from covary_training.files import chunks
 from covary_training.pipeline import measured_rows, publish
 
 LEAST_ROWS, ROWS_PER_TAG = 50, 3
+CHECKED_ROWS = 20_000
 
 
 def rebaseline(
@@ -30,18 +31,32 @@ def rebaseline(
     """Write a bundle with the same graphs, whose limits take the file's rows within `period` as normal."""
     manifest = model.manifest
     frame = _within(pd.concat(chunks(manifest, path, reading or {})), *period)
-    if manifest.running:
-        frame = frame[condition(manifest.running, frame) != 0]
-    least = max(LEAST_ROWS, ROWS_PER_TAG * len(manifest.tags))
-    if len(frame) < least:
-        raise ValueError(f"new limits need at least {least} running rows; the approved period has {len(frame)}")
     values = measured_rows(manifest, frame).values
+    if manifest.running:
+        values = values[model.schema.formula(manifest.running)(values) != 0]
+    least = max(LEAST_ROWS, ROWS_PER_TAG * len(manifest.tags))
+    if len(values) < least:
+        raise ValueError(f"new limits need at least {least} running rows; the approved period has {len(values)}")
     settings = monitoring.MonitorSettings.model_validate(manifest.settings.get("monitor", {}))
     tags, learned, limits = monitoring.rebaseline(manifest, model.learned, values, settings)
     draft = replace(
         model.bundle, manifest=manifest.model_copy(update={"tags": tags, "limits": limits}), learned=learned
     )
+    _require_same_estimates(model, Model(draft), values)
     return publish(draft, values, output)
+
+
+def _require_same_estimates(old: Model, new: Model, values: Floats) -> None:
+    """New limits would trust a sensor that the old ones repair, and the predictor has not learned its new reading."""
+    before, after = (model.step(model.fresh_state(), Rows(values[-CHECKED_ROWS:]))[0] for model in (old, new))
+    for t, target in enumerate(old.manifest.targets):
+        shift = np.abs(after.estimates[:, t, 0] - before.estimates[:, t, 0])
+        if np.mean(shift > target.error) > 0.25:
+            tags = old.schema.named(((before.suspects > 0) & (after.suspects == 0)).mean(axis=0) > 0.25)
+            raise ValueError(
+                f"new limits would trust {listing(tags) or 'tags'} as they now read, and so move {target.name} by more than "
+                "its own error. Mend the sensor, use `covary unit accept-offset`, or train again"
+            )
 
 
 def _within(frame: pd.DataFrame, start: str | None, end: str | None) -> pd.DataFrame:

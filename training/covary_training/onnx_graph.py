@@ -10,6 +10,8 @@ from onnx import TensorProto, helper
 from skl2onnx import update_registered_converter
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 
+OPSET = 17  # of bundles' graphs; fixed, so that a bundle also runs on an older onnxruntime than the trainer's
+
 
 @dataclass(frozen=True)
 class Graph:

@@ -12,7 +12,6 @@ import pandas as pd
 from covary import bundle
 from covary.arrays import Floats
 from covary.engine import Engine
-from covary.expressions import Expression
 from covary.frames import to_rows
 from covary.manifest import Calculated, Limits, Manifest
 from covary.model import Model, load
@@ -103,7 +102,7 @@ def train(
 
     progress(f"writing {folder}")
     model = publish(bundle.Bundle(manifest, monitor.learned, graphs), test_rows, folder)
-    proposed = write_proposed(history, folder)
+    proposed = write_proposed(history, findings, folder)
     trained = Trained(model, folder, paths, history, monitor, inputs, tuple(estimates), tuple(findings), proposed)
     if report:
         from covary_training.report import write_training_report  # matplotlib takes half a second to load
@@ -180,7 +179,7 @@ def _described(history: History) -> Manifest:
 def _calculated(manifest: Manifest, config: Config, values: Floats) -> tuple[Calculated, ...]:
     schema, found = Schema(manifest), []
     for name, formula in config.calculated.items():
-        column = Expression(formula, schema.levels)(lambda tag: values[:, schema.position(tag)], len(values))
+        column = schema.formula(formula)(values)
         if np.isnan(column).all():
             raise ValueError(f"calculated tag {name!r} has no finite value on any row")
         found.append(Calculated(name=name, formula=formula, typical=float(np.nanmedian(column))))

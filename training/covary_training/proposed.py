@@ -1,11 +1,13 @@
 """The configuration that training used, written out with its reasons for the engineer to edit."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import tomlkit
 
 from covary.bundle import checksum, replace_file
 from covary_training.commissioning import History
+from covary_training.findings import Finding
 
 _INTRODUCTION = """\
 # The choices that training made. Edit them, then train again with --config.
@@ -19,9 +21,11 @@ _INTRODUCTION = """\
 _STAMP = "# unedited while its checksum is "
 
 
-def write_proposed(history: History, folder: Path) -> Path:
+def write_proposed(history: History, findings: Sequence[Finding], folder: Path) -> Path:
     """As `config.toml`, unless that holds someone's edits."""
-    body = _INTRODUCTION + _document(history)
+    body = _INTRODUCTION + _document(
+        history, {tag for finding in findings if finding.level == "check" for tag in finding.tags}
+    )
     path = folder / "config.toml"
     if path.exists():
         text, _, stamp = path.read_bytes().rpartition(_STAMP.encode())
@@ -31,7 +35,8 @@ def write_proposed(history: History, folder: Path) -> Path:
     return path
 
 
-def _document(history: History) -> str:
+def _document(history: History, doubtful: set[str]) -> str:
+    """A role that is in doubt is left for the engineer to write, since writing it settles the doubt."""
     given = history.config.model_dump(exclude_defaults=True)
     targets, tags = given.pop("targets", {}), given.pop("tags", {})
     document = tomlkit.document()
@@ -41,11 +46,12 @@ def _document(history: History) -> str:
     table = tomlkit.table()
     for name, proposal in history.proposals.items():
         entry = tomlkit.inline_table()
-        entry.update(
-            {**tags.get(name, {}), "role": proposal.role} | ({"categorical": True} if proposal.categorical else {})
-        )
+        proposed = {"role": proposal.role} | ({"categorical": True} if proposal.categorical else {})
+        entry.update(tags.get(name, {}) | ({} if name in doubtful else proposed))
         table[name] = entry
-        if name in history.intervals:
+        if name in doubtful:
+            entry.comment(f'CHECK the verdict, then settle it: role = "{proposal.role}" was used')
+        elif name in history.intervals:
             entry.comment(f"interpolated: a stored point every {history.intervals[name]:.0f} rows")
         elif proposal.why:
             entry.comment("".join(filter(str.isprintable, proposal.why)))

@@ -46,7 +46,13 @@ def commission(table: Table, config: Config) -> History:
         raise ValueError("the table has no column besides the targets")
     # Rows that the historian missed altogether say nothing about any one column.
     filled = sum(others[name].notna().to_numpy().astype(np.int32) for name in others.columns)
-    usable &= filled > 0.5 * np.quantile(filled, 0.75)
+    unrecorded = usable & (filled <= 0.5 * np.quantile(filled, 0.75))
+    usable &= ~unrecorded
+    if unrecorded.mean() > 0.1:
+        text = (
+            f"{unrecorded.mean():.0%} of the rows lack most tags; they are not learned, and live they would be `bad`. "
+        )
+        findings.append(Finding("check", "unrecorded", text + "If slow tags are stored less often, give --hold."))
     if usable.sum() < LEAST_ROWS:
         raise ValueError(f"training needs at least {LEAST_ROWS} usable rows; there are {usable.sum()} of {len(frame)}")
 
@@ -59,10 +65,11 @@ def commission(table: Table, config: Config) -> History:
     proposals = _settled(propose(others, usable, traces), config, others, usable)
     findings += _role_findings(proposals)
 
+    deciding = {match(word, proposals) for word in Expression(config.running or "0").names}
     tags, intervals = [], dict[str, float]()
     for name, proposal in proposals.items():
         if proposal.role not in ("lab", "ignored"):
-            tag, interval = _tag(table, usable, name, proposal, config.tags.get(name, TagConfig()))
+            tag, interval = _tag(table, usable, name, proposal, config.tags.get(name, TagConfig()), name in deciding)
             tags.append(tag)
             intervals |= {name: interval} if interval else {}
     if not 0 < len(tags) <= MAX_TAGS:
@@ -76,7 +83,7 @@ def commission(table: Table, config: Config) -> History:
         slowest = sorted(intervals, key=intervals.__getitem__, reverse=True)
         shown = listing(f"{name} (every {intervals[name]:.0f} rows)" for name in slowest)
         text = f"The historian drew straight lines between stored points of {len(slowest)} tags: {shown}. "
-        text += "Their noise, spike and frozen limits are not learned from those lines."
+        text += "Their noise and frozen limits allow for that, and they have no spike limit."
         findings.append(Finding("note", "interpolated", text, tuple(slowest)))
     decided = (proposals, tuple(tags), tuple(rules), results, intervals, tuple(findings))
     return History(table, config, usable, period, period is not None or not timed, *decided)
@@ -134,16 +141,25 @@ def _role_findings(proposals: dict[str, Proposal]) -> list[Finding]:
     ]
 
 
-def _tag(table: Table, usable: Bools, name: str, proposal: Proposal, given: TagConfig) -> tuple[Tag, float | None]:
+def _tag(
+    table: Table, usable: Bools, name: str, proposal: Proposal, given: TagConfig, decides: bool
+) -> tuple[Tag, float | None]:
     column, known = table.frame[name][usable], dict[str, Any]()
     if proposal.categorical or isinstance(column.dtype, pd.CategoricalDtype):
-        known["levels"] = tuple(level_text(level) for level in sorted(column.dropna().unique()))
+        seen = table.frame[name] if decides else column  # the running condition must know its stopped levels too
+        known["levels"] = tuple(level_text(level) for level in sorted(seen.dropna().unique()))
         if len(known["levels"]) > MOST_LEVELS:
             raise ValueError(f"categorical tag {name!r} has {len(known['levels'])} levels; the most is {MOST_LEVELS}")
     values = numbers(column)
     drawn = None if known or proposal.role == "setpoint" else patterns.interpolation(values)
     if drawn:
-        known = {"frozen_rows": None, "spike": None, "step": None, "hidden_noise": drawn[1] / float(np.nanstd(values))}
+        frozen = max(round(10 * drawn[0]), 3 * patterns.longest_still(values))
+        known = {
+            "frozen_rows": frozen,
+            "spike": None,
+            "step": None,
+            "hidden_noise": drawn[1] / float(np.nanstd(values)),
+        }
     if given.frozen_rows is not None:
         known["frozen_rows"] = given.frozen_rows or None
     low, high = given.range or (None, None)

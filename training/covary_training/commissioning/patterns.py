@@ -52,8 +52,7 @@ def parked_value(values: Floats) -> float | None:
     for end in (known.min(), known.max()) if len(known) >= 50 else ():
         at = known == end
         rest = known[~at]
-        spells = np.diff(np.flatnonzero(np.diff(at, prepend=False, append=False)))[::2]
-        if spells.max() < 5 or at.mean() < 0.005 or len(np.unique(rest)) < 20:
+        if spells(at).max() < 5 or at.mean() < 0.005 or len(np.unique(rest)) < 20:
             continue
         if np.quantile(np.abs(rest - end), 0.02) > 0.25 * rest.std() and np.mean(np.diff(rest) != 0) > 0.2:
             return float(end)
@@ -99,8 +98,28 @@ def cycles(values: Floats) -> int:
     return len(visits) // len(levels) if steady and turns.max(axis=1).sum() >= 0.9 * turns.sum() else 0
 
 
+def spells(rows: Bools) -> Ints:
+    """The length of each run of marked rows."""
+    return np.diff(np.flatnonzero(np.diff(rows, prepend=False, append=False)))[::2]
+
+
+def longest_still(values: Floats) -> int:
+    return int(spells(np.diff(values) == 0).max(initial=0)) + 1
+
+
+def collapsed(values: Floats) -> Bools:
+    """Rows at about zero, in a column that otherwise keeps well away from it."""
+    size = np.abs(values)
+    usual = np.nanquantile(size, 0.75)
+    low: Bools = size < 0.05 * usual
+    apart = (
+        low.any() and np.nanquantile(np.where(low, np.nan, values * np.sign(np.nanmean(values))), 0.03) > 0.25 * usual
+    )
+    return low & apart
+
+
 def together(first: Bools, second: Bools) -> float:
-    """The correlation of two sets of rows; 0 unless each has enough rows and spells to tell."""
+    """The correlation of two sets of rows; 0 unless each has enough rows to tell."""
     if min(first.sum(), second.sum(), (~first).sum(), (~second).sum()) < 5:
         return 0.0
     return float(np.corrcoef(first, second)[0, 1])

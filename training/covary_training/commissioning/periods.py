@@ -5,8 +5,11 @@ import pandas as pd
 
 from covary.arrays import Bools, Floats
 from covary.frames import condition, seconds
+from covary_training.commissioning import patterns
 from covary_training.config import Config, Moment
 from covary_training.findings import Finding
+
+SHUT_SHARE = 0.15  # of the columns: flows and currents fall to zero, temperatures and levels need not
 
 
 def row_times(frame: pd.DataFrame) -> Floats:
@@ -30,6 +33,8 @@ def usable_rows(frame: pd.DataFrame, config: Config) -> tuple[Bools, list[Findin
         usable &= condition(config.running, frame) != 0
         text = f"{(~usable).sum():,} rows fail the running condition; they are neither learned nor alarmed."
         findings.append(Finding("note", "not_running", text))
+    else:
+        usable, findings = _without_shutdowns(frame.drop(columns=list(config.targets)))
     for start, end in config.exclude:
         inside = (_position(frame, start) >= 0) & (_position(frame, end, closing=True) <= 0)
         if not inside.any():
@@ -37,6 +42,25 @@ def usable_rows(frame: pd.DataFrame, config: Config) -> tuple[Bools, list[Findin
         usable &= ~inside
         findings.append(Finding("note", "excluded", f"{inside.sum():,} rows from {start} to {end} are excluded."))
     return usable, findings
+
+
+def _without_shutdowns(frame: pd.DataFrame) -> tuple[Bools, list[Finding]]:
+    """Spells in which many tags fall to about zero together. Learned as normal, they would dwarf any real fault."""
+    columns = ((name, frame[name].to_numpy()) for name in frame.select_dtypes("float").columns)
+    fallen = {name: patterns.collapsed(values) for name, values in columns if np.isfinite(values).any()}
+    down = sum((rows.astype(np.int32) for rows in fallen.values()), np.zeros(len(frame))) >= max(
+        2, SHUT_SHARE * len(fallen)
+    )
+    lengths = patterns.spells(down)
+    if not down.any() or lengths[lengths >= 5].sum() < 0.8 * down.sum():
+        return np.ones(len(frame), bool), []
+    witness = min(fallen, key=lambda name: (fallen[name] != down).sum())
+    level = 0.15 * np.nanmedian(np.abs(frame[witness].to_numpy()[~down]))
+    text = (
+        f"On {down.sum():,} rows many tags fall to about zero, as in a shutdown; those are not learned. "
+        f'Live, such rows will alert unless you give a condition such as running = "abs(`{witness}`) > {level:.3g}".'
+    )
+    return ~down, [Finding("check", "shutdown", text)]
 
 
 def _position(frame: pd.DataFrame, moment: Moment, *, closing: bool = False) -> Floats:

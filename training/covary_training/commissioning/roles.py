@@ -80,11 +80,11 @@ def _beside_target(
     columns: Iterator[tuple[str, Floats]], count: int, target: TargetTrace
 ) -> Iterator[tuple[str, Proposal]]:
     known, gaps = np.isfinite(target.raw) & ~target.parked, np.isnan(target.raw)
-    parked = []
+    parked, outages = [], len(patterns.spells(gaps))  # one or two shared outages are the historian's
     for name, values in columns:
         if patterns.together(target.parked, patterns.at_an_end(values)) > 0.8:
             parked.append(name)
-        elif patterns.together(gaps, np.isnan(values)) > 0.5:
+        elif outages >= 3 and patterns.together(gaps, np.isnan(values)) > 0.5:
             yield name, Proposal("lab", "reference", f"is missing when {target.name} is, so it shares its source")
         elif (turns := patterns.cycles(values)) and _explains(values[known], target.raw[known]):
             why = (

@@ -19,7 +19,7 @@ from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import drift_allowance, errors, weigh
 from covary_training.vif import vif
 
-MEMORY = 0.91
+MEMORY = 0.92
 BASELINE_ROWS = 300
 LEAD_ROWS = 30
 

@@ -120,6 +120,7 @@ def _with_habits(tag: Tag, column: Floats, dynamic: bool) -> Tag:
     scale = float(usual.std()) if varies else 1.0
     learned = {"mean": float(usual.mean()), "scale": scale, "typical": float(np.quantile(usual, 0.5, method="lower"))}
     update: dict[str, object] = {**learned, "low": low, "high": high, "related": varies}
+    update["rests"] = habits.resting_ends(known, low, high)
     update["margin"] = habits.margin(known, low, high if varies else low)
     if varies and tag.role != "setpoint":
         step, spike = habits.moves(column, scale) if dynamic else (None, None)

@@ -50,6 +50,12 @@ def moves(values: Floats, scale: float) -> tuple[float | None, float | None]:
     return float(ordinary / 2.33), float(max(SPIKE_FACTOR * min(large, 2 * ordinary), 2 * scale))
 
 
+def resting_ends(values: Floats, low: float, high: float) -> tuple[str, ...]:
+    """The ends of its range at which a tag stands still by nature."""
+    still = values[2:][(values[2:] == values[1:-1]) & (values[2:] == values[:-2])]
+    return tuple(name for name, end in (("low", low), ("high", high)) if (still == end).any())
+
+
 def frozen_rows(values: Floats, low: float, high: float) -> int | None:
     """How many identical values in a row are too many; None for a tag that is rightly flat."""
     starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
