@@ -3,8 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covary import lab, memory
 from covary.arrays import Bools, Floats, Ints
@@ -21,6 +24,7 @@ from covary.state import Command, State
 from covary.statistics import OFFSETS
 
 PREDICT_ROWS = 2048  # per run of the graph, so that its intermediate arrays stay in cache
+_FLOAT, _BOOL = np.dtype(np.float64), np.dtype(np.bool_)
 
 
 class Engine:
@@ -66,31 +70,19 @@ class Engine:
 
     def step(self, state: State, rows: Rows, labs: Floats | None = None) -> tuple[Results, State]:
         """Score one unit's next rows. `labs` is (n, t, 2): value and sampling time of results that arrive with them."""
-        results, states = self.step_many([state], rows, np.array([0, len(rows.values)]), labs)
-        return results, states[0]
+        state = self.adopt(state)
+        memories = state.memory[None].copy()
+        results = self._score(memories, _whole(len(rows.values)), rows, labs)
+        return results, State(self.version, memories[0], state.ledger, state.sequence, state.revision + 1)
 
-    def step_many(
-        self, states: Sequence[State], rows: Rows, bounds: Ints, labs: Floats | None = None
-    ) -> tuple[Results, list[State]]:
+    def step_many(self, states: Sequence[State], rows: Rows, bounds: Ints) -> tuple[Results, list[State]]:
         """Score several units at once; unit k owns rows bounds[k]:bounds[k + 1]."""
         edges = bounds.tolist()
-        bounds = np.array(edges, dtype=np.int64)
         if len(edges) != len(states) + 1 or edges[0] != 0 or edges[-1] != len(rows.values) or edges != sorted(edges):
             raise ValueError("bounds must rise from 0 to the number of rows, with one interval for each state")
         states = [self.adopt(state) for state in states]
         memories = np.array([state.memory for state in states]).reshape(len(states), len(self._fresh))
-        results, judged = self._judge(memories, bounds, rows, 0)
-        if self._predict is not None:
-            count = len(rows.values)
-            if labs is not None and labs.shape != (count, self.shape.targets, 2):
-                raise ValueError(f"lab results must have shape {(count, self.shape.targets, 2)}, not {labs.shape}")
-            inputs = self.with_calculated(judged.repaired)
-            features = unit_features(self._lags, self.shape, memories, bounds, inputs, judged.steps)
-            raw = np.empty((count, self.shape.targets))
-            for start in range(0, count, PREDICT_ROWS):
-                raw[start : start + PREDICT_ROWS] = self._predict(features[start : start + PREDICT_ROWS])
-            arriving = np.empty((count, 0, 2)) if labs is None else labs
-            finish(self.goals, self.shape, memories, bounds, raw, arriving, judged, results)
+        results = self._score(memories, np.array(edges, dtype=np.int64), rows, None)
         # Copies, so that one idle unit does not keep a whole batch's memory alive.
         return results, [
             State(self.version, after.copy(), state.ledger, state.sequence, state.revision + 1)
@@ -109,7 +101,7 @@ class Engine:
         memories = self._fresh[None].copy()
         for start in range(0, len(rows.values), chunk):
             piece = Rows._make(None if field is None else field[start : start + chunk] for field in rows)
-            yield self._judge(memories, np.array([0, len(piece.values)], np.int64), piece, columns)
+            yield self._judge(memories, _whole(len(piece.values)), piece, columns)
 
     def with_calculated(self, repaired: Floats) -> Floats:
         """The rows with a further column for each calculated tag."""
@@ -117,6 +109,22 @@ class Engine:
             return repaired
         columns = [np.nan_to_num(formula(repaired), nan=typical) for formula, typical in self._formulas]
         return np.column_stack([repaired, *columns])
+
+    def _score(self, memories: Floats, bounds: Ints, rows: Rows, labs: Floats | None) -> Results:
+        results, judged = self._judge(memories, bounds, rows, 0)
+        if self._predict is None:
+            return results
+        count, targets = judged.effects.shape
+        arriving = (
+            np.empty((count, 0, 2)) if labs is None else _checked("lab results", labs, (count, targets, 2), _FLOAT)
+        )
+        inputs = self.with_calculated(judged.repaired)
+        features = unit_features(self._lags, self.shape, memories, bounds, inputs, judged.steps)
+        raw = np.empty((count, targets))
+        for start in range(0, count, PREDICT_ROWS):
+            raw[start : start + PREDICT_ROWS] = self._predict(features[start : start + PREDICT_ROWS])
+        finish(self.goals, self.shape, memories, bounds, raw, arriving, judged, results)
+        return results
 
     def _judge(self, memories: Floats, bounds: Ints, rows: Rows, trace: int) -> tuple[Results, Judged]:
         given, (m, t) = self._given(rows), (self.shape.tags, self.shape.targets)
@@ -143,15 +151,14 @@ class Engine:
 
     def _given(self, rows: Rows) -> Given:
         n, m = len(rows.values), self.shape.tags
-        values = _checked("values", rows.values, (n, m), np.float64)
-        times = np.full(n, np.nan) if rows.times is None else _checked("times", rows.times, (n,), np.float64)
-        distrusted, ages = np.empty((n, 0), np.bool_), np.empty((n, 0))
+        values, (times, distrusted, ages, stopped) = _checked("values", rows.values, (n, m), _FLOAT), _unsaid(n)
+        if rows.times is not None:
+            times = _checked("times", rows.times, (n,), _FLOAT)
         if rows.distrusted is not None:
-            distrusted = _checked("qualities", rows.distrusted, (n, m), np.bool_)
+            distrusted = _checked("qualities", rows.distrusted, (n, m), _BOOL)
         if rows.ages is not None:
-            ages = _checked("ages", rows.ages, (n, m), np.float64)
-        stopped = np.zeros(n, np.bool_) if self._running is None else self._running(values) == 0
-        return Given(values, times, distrusted, ages, stopped)
+            ages = _checked("ages", rows.ages, (n, m), _FLOAT)
+        return Given(values, times, distrusted, ages, stopped if self._running is None else self._running(values) == 0)
 
     def _fresh_memory(self) -> Floats:
         values = np.zeros(memory.size(self.shape))
@@ -167,9 +174,19 @@ class Engine:
         return values
 
 
-def _checked(name: str, array: Floats | Bools, shape: tuple[int, ...], dtype: type) -> memory.Records:
-    """One layout only, since kernels check no bounds and would be compiled again for a read-only array."""
+# Most calls have the same few sizes, and making these would be a fifth of a one-row call. Kernels only read them.
+@lru_cache(maxsize=4)
+def _whole(count: int) -> Ints:
+    return np.array([0, count], np.int64)
+
+
+@lru_cache(maxsize=4)
+def _unsaid(count: int) -> tuple[Floats, Bools, Floats, Bools]:
+    return np.full(count, np.nan), np.empty((count, 0), _BOOL), np.empty((count, 0)), np.zeros(count, _BOOL)
+
+
+def _checked(name: str, array: Floats | Bools, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """One layout only, since kernels check neither bounds nor types."""
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-    ready = array.dtype == dtype and array.flags.carray
-    return array if ready else np.array(array, dtype=dtype, order="C")
+    return array if array.dtype is dtype and array.flags.carray else np.array(array, dtype=dtype, order="C")

@@ -115,7 +115,7 @@ class Schema:
         starts = np.ones(len(suspects), dtype=bool)
         starts[1:] = (suspects[1:] != suspects[:-1]).any(axis=1)
         texts = ["|".join(self.tags[j] for j in np.flatnonzero(row)) for row in suspects[starts]]
-        return np.array(texts, dtype=object).take(np.cumsum(starts) - 1)
+        return np.asarray(np.array(texts, dtype=object)[np.cumsum(starts) - 1], dtype=np.object_)
 
 
 def _unused_name(name: str, taken: set[str]) -> str:

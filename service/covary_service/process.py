@@ -4,6 +4,8 @@ import asyncio
 import gc
 import os
 import sys
+import threading
+from importlib import import_module
 from typing import Any, cast
 
 from covary_service.logs import json_logs, log
@@ -22,6 +24,8 @@ def serve(settings: Settings) -> None:
     gc.disable()  # until the models are loaded: nearly all that is made before then stays
     gc.set_threshold(10_000)
 
+    # aiohttp reads the system's certificates on import, with the GIL released, so the other imports can run meanwhile.
+    threading.Thread(target=import_module, args=["aiohttp.web"]).start()
     import uvloop
 
     from covary.jit import announce_compiling

@@ -30,10 +30,11 @@ class Rounds:
         record = self._store.in_memory(key) if key[1] else None
         if key[1] and (record is None or _is_retry(call, record)):
             return False
-        scored = score(call.served, [Share(key, [call], record)])
+        (scored,) = score(call.served, [Share(key, [call], record)])
         if record is not None:
-            self._store.keep(scored[0].change())
-        self._deliver(call.served, scored)
+            self._store.keep(scored.change())
+        call.reply.set_result(scored.answers[0])
+        call.reply.get_loop().call_soon(self._board.record, call.served, scored, True)  # once the reply is on its way
         return True
 
     async def run(self, served: Served, shares: list[Share], threads: Executor | None) -> None:

@@ -54,8 +54,8 @@ def _require_same_estimates(old: Model, new: Model, values: Floats) -> None:
         if np.mean(shift > target.error) > 0.25:
             tags = old.schema.named(((before.suspects > 0) & (after.suspects == 0)).mean(axis=0) > 0.25)
             raise ValueError(
-                f"new limits would trust {listing(tags) or 'tags'} as they now read, and so move {target.name} by more than "
-                "its own error. Mend the sensor, use `covary unit accept-offset`, or train again"
+                f"new limits would trust {listing(tags) or 'tags'} as they now read, and move {target.name} "
+                "by more than its own error. Mend the sensor, use `covary unit accept-offset`, or train again"
             )
 
 

@@ -49,9 +49,7 @@ def commission(table: Table, config: Config) -> History:
     unrecorded = usable & (filled <= 0.5 * np.quantile(filled, 0.75))
     usable &= ~unrecorded
     if unrecorded.mean() > 0.1:
-        text = (
-            f"{unrecorded.mean():.0%} of the rows lack most tags; they are not learned, and live they would be `bad`. "
-        )
+        text = f"{unrecorded.mean():.0%} of rows lack most tags; they are not learned, and live would be `bad`. "
         findings.append(Finding("check", "unrecorded", text + "If slow tags are stored less often, give --hold."))
     if usable.sum() < LEAST_ROWS:
         raise ValueError(f"training needs at least {LEAST_ROWS} usable rows; there are {usable.sum()} of {len(frame)}")
