@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from covary.arrays import Floats
+from covary.arrays import Bytes, Floats, Ints
 from covary.engine import Engine
 from covary.frames import FrameScorer, LabSamples, on_sampling_rows, to_frame
 from covary.names import listing
@@ -27,8 +27,17 @@ class Accuracy:
     expected_error: float
 
 
+class Past(NamedTuple):
+    """Scored rows that a lab result may belong to."""
+
+    numbers: Ints
+    times: Floats
+    estimates: Floats
+    target_status: Bytes
+
+
 class Backtest:
-    """Totals over consecutive frames. It keeps a few numbers per row, and those only if there are lab results."""
+    """Totals over consecutive frames, in bounded memory."""
 
     def __init__(self, model: Engine) -> None:
         self.model, self.rows = model, 0
@@ -36,7 +45,8 @@ class Backtest:
         self.suspect, self.missing = np.zeros((2, len(model.schema.tags)), np.int64)
         self.notes: list[str] = []
         self._samples = LabSamples(model.manifest.targets)
-        self._kept: list[tuple[Floats, Floats, Floats]] = []
+        self._past: Past | None = None
+        self._sums = np.zeros((len(model.schema.targets), 4))  # results, squared misses, misses, inside the interval
 
     def add(self, frame: pd.DataFrame, results: Results) -> None:
         self.rows += len(frame)
@@ -46,21 +56,27 @@ class Backtest:
         self.suspect += (results.suspects > 0).sum(axis=0)
         self.missing += (results.suspects & int(Reason.MISSING) > 0).sum(axis=0)
         if self._samples.present(frame):
-            self._kept.append((results.times, self._samples.take(frame, results.times), results.estimates))
+            past = Past(
+                np.arange(self.rows - len(frame), self.rows), results.times, results.estimates, results.target_status
+            )
+            past = Past._make(map(np.concatenate, zip(self._past, past, strict=True))) if self._past else past
+            samples = np.full((len(past.times), len(self._sums), 2), np.nan)
+            samples[len(samples) - len(frame) :] = self._samples.take(frame, results.times)
+            for t, lab in enumerate(on_sampling_rows(samples, past.times).T):
+                rows = np.flatnonzero(np.isfinite(lab + past.estimates[:, t, 0]))
+                self.pair(t, lab[rows], Past._make(field[rows] for field in past))
+            self._past = Past._make(field[-self.model.manifest.lab_window :] for field in past)
+
+    def pair(self, t: int, lab: Floats, sampled: Past) -> None:
+        """Results for target `t`, with the rows on which they were sampled."""
+        value, _, low, high = sampled.estimates[:, t].T
+        self._sums[t] += len(lab), ((value - lab) ** 2).sum(), (value - lab).sum(), ((low <= lab) & (lab <= high)).sum()
 
     def accuracy(self) -> Iterator[Accuracy]:
-        if not self._kept:
-            return
-        times, samples, estimates = map(np.concatenate, zip(*self._kept, strict=True))
-        for t, (target, truth) in enumerate(
-            zip(self.model.manifest.targets, on_sampling_rows(samples, times).T, strict=True)
-        ):
-            paired = np.isfinite(truth + estimates[:, t, 0])
-            if paired.any():
-                (value, _, low, high), truth = estimates[paired, t].T, truth[paired]
-                miss, inside = value - truth, (low <= truth) & (truth <= high)
+        for target, (count, squares, misses, inside) in zip(self.model.manifest.targets, self._sums, strict=True):
+            if count:
                 yield Accuracy(
-                    target.name, len(miss), np.sqrt(np.mean(miss**2)), miss.mean(), inside.mean(), target.error
+                    target.name, int(count), np.sqrt(squares / count), misses / count, inside / count, target.error
                 )
 
     def lines(self) -> Iterator[str]:

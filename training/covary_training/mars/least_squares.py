@@ -6,6 +6,7 @@ import numpy as np
 
 from covary.arrays import Floats
 from covary.jit import kernel
+from covary.linalg import dot
 
 # A column with less than this share of its squared norm outside the model adds nothing but rounding error.
 DEPENDENT = 1e-11
@@ -96,14 +97,6 @@ def effective_rows(column: Floats, weights: Floats) -> float:
         squares += square
         fourths += square * square / weights[i]
     return squares * squares / fourths
-
-
-@kernel
-def dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel

@@ -4,7 +4,8 @@ import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.jit import kernel
-from covary_training.mars.least_squares import Criterion, Reduced, dot, remove
+from covary.linalg import dot
+from covary_training.mars.least_squares import Criterion, Reduced, remove
 
 # Errors below this share of the targets' variance are all equally exact, and the smallest such model wins.
 ROUNDING = 1e-20

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from covary.arrays import Bools
+from covary.arrays import Floats
 from covary.engine import Engine
-from covary.frames import on_sampling_rows, to_rows
+from covary.frames import to_rows
 from covary.rows import Results, Status
-from covary_training.backtest import Backtest, scored
+from covary_training.backtest import Backtest, Past, scored
 from covary_training.findings import Finding
 from covary_training.report.accuracy import Pairs
 from covary_training.report.alerts import AlertLog, Suspect
@@ -35,12 +35,11 @@ class Period(Backtest):
         self.findings: list[Finding] = []
         self._measured, self._corrected, self._estimates = Envelope(), Envelope(), Envelope()
         self._good = np.zeros(len(model.manifest.targets), np.int64)
-        self._trusted: list[Bools] = []
+        self._paired: list[list[Floats]] = [[] for _ in model.manifest.targets]
 
     def add(self, frame: pd.DataFrame, results: Results) -> None:
         if not len(frame):
             return
-        kept = len(self._kept)
         super().add(frame, results)
         rows = to_rows(self.model.schema, frame)
         for tag, column in zip(self.model.manifest.tags, rows.values.T, strict=True):
@@ -50,26 +49,25 @@ class Period(Backtest):
         self._measured.add(rows.values)
         self._corrected.add(results.corrected)
         self._estimates.add(results.estimates)
-        good = results.target_status == Status.GOOD
-        self._good += good.sum(axis=0)
-        self._trusted += [good] * (len(self._kept) - kept)
+        self._good += (results.target_status == Status.GOOD).sum(axis=0)
+
+    def pair(self, t: int, lab: Floats, sampled: Past) -> None:
+        super().pair(t, lab, sampled)
+        if len(lab):
+            value, _, low, high = sampled.estimates[:, t].T
+            good = sampled.target_status[:, t] == Status.GOOD
+            self._paired[t].append(np.array([sampled.numbers, sampled.times, lab, value, low, high, good]))
 
     def close(self) -> None:
-        """After the last frame: pair the lab results, and judge the period."""
+        """After the last frame: judge the period."""
         targets = self.model.manifest.targets
         self.outcomes = [Outcome(target, good / self.rows) for target, good in zip(targets, self._good, strict=True)]
-        if self._kept:
-            times, samples, estimates = map(np.concatenate, zip(*self._kept, strict=True))
-            places = times if self.log.timed else np.arange(len(times), dtype=np.float64)
-            trusted = np.concatenate(self._trusted)
-            for t, lab in enumerate(on_sampling_rows(samples, times).T):
-                rows = np.flatnonzero(np.isfinite(lab + estimates[:, t, 0]))
-                if len(rows):
-                    value, _, low, high = estimates[rows, t].T
-                    pairs = Pairs(places[rows], lab[rows], value, low, high, self.log.timed)
-                    self.outcomes[t] = Outcome(
-                        targets[t], self._good[t] / self.rows, pairs, pairs.part(trusted[rows, t])
-                    )
+        for t, parts in enumerate(self._paired):
+            if parts:
+                table = np.hstack(parts)
+                numbers, times, lab, value, low, high, good = table[:, np.argsort(table[0], kind="stable")]
+                pairs = Pairs(times if self.log.timed else numbers, lab, value, low, high, self.log.timed)
+                self.outcomes[t] = Outcome(targets[t], self._good[t] / self.rows, pairs, pairs.part(good > 0))
         self.findings = period_findings(self.log, self.outcomes, self.lab_delay)
 
     @property
