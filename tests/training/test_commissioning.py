@@ -115,6 +115,11 @@ def test_an_unmarked_shutdown_does_not_blind_the_monitor(tmp_path):
     assert (trained.model.score(later.assign(T3=later["T3"] + 1))["suspect"][3:] == "T3").all()
 
 
+def test_a_history_that_keeps_reaching_new_ground_is_doubted(frame, tmp_path):
+    frame["T9"] += 20 * (np.arange(1500) > 1210)
+    assert "(T9)" in found(plants.trained(frame, tmp_path), "short_history").text
+
+
 def test_one_shared_outage_makes_no_lab_column(frame, tmp_path):
     frame.iloc[300:320, -5:] = np.nan
     assert set(roles(plants.trained(frame, tmp_path, ["y"])).values()) == {"input"}

@@ -12,12 +12,14 @@ from covary_training.commissioning import History, patterns
 from covary_training.commissioning.roles import numbers
 from covary_training.estimating import Estimate
 from covary_training.findings import Finding
+from covary_training.monitoring import FittedMonitor
 from covary_training.soft_sensor import Inputs, quick_error
 
 LEAST_SAMPLES = 20
 USELESS, WEAK = 0.95, 0.8  # held-out error over the target's standard deviation
 NEAR_COPY = 0.98
 WORSE = 1.2
+MOST_UNSEEN = 0.15  # of the rows
 
 
 def critical_tags(manifest: Manifest) -> dict[str, list[str]]:
@@ -32,7 +34,15 @@ def critical_tags(manifest: Manifest) -> dict[str, list[str]]:
     }
 
 
-def assess_monitor(manifest: Manifest, drift_allowance: float) -> Iterator[Finding]:
+def assess_monitor(manifest: Manifest, monitor: FittedMonitor) -> Iterator[Finding]:
+    drift_allowance, share = monitor.drift_allowance, monitor.unseen.any(axis=1).mean()
+    if share > MOST_UNSEEN:
+        counts = monitor.unseen.sum(axis=0)
+        worst = listing((manifest.tags[j].name for j in np.argsort(-counts, kind="stable") if counts[j]), 5)
+        text = (
+            f"{share:.0%} of held-out rows lie outside the ranges of the rest of the history ({worst}). Expect as many "
+        )
+        yield Finding("check", "short_history", text + "alerts live, unless you train on more or ignore those tags.")
     redundant = tuple(tag.name for tag in manifest.tags if tag.redundant and tag.role != "setpoint")
     if not redundant:
         text = "No tag can be rebuilt from the others, so a sensor that reads wrong cannot be named."
@@ -59,7 +69,7 @@ def assess_estimate(history: History, inputs: Inputs, estimate: Estimate) -> Ite
         )
         yield Finding("fail", "too_few_samples", text, (name,))
     if len(sensor.outliers):
-        text = f"{len(sensor.outliers):,} results for {name} are gross outliers: neither learned nor in its error."
+        text = f"Gross outliers of {name}, neither learned nor counted in its error: {len(sensor.outliers):,}."
         yield Finding("note", "outliers", text, (name,))
     share = estimate.target.error / float(np.nanstd(estimate.results))
     if share > WEAK:

@@ -97,7 +97,7 @@ def train(
             findings += assess_estimate(history, inputs, estimates[-1])
         features, graphs["predict"] = predict_graph([estimate.sensor for estimate in estimates])
         manifest = manifest.model_copy(update={"features": features, "targets": tuple(e.target for e in estimates)})
-    findings += assess_monitor(manifest, monitor.drift_allowance)
+    findings += assess_monitor(manifest, monitor)
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
 
     progress(f"writing {folder}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from joblib import cpu_count
 
-from covary.arrays import Floats, Ints
+from covary.arrays import Bools, Floats, Ints
 from covary.decoder import Decoder
 from covary.manifest import Alerting, Limits, Manifest, Tag
 from covary.monitor import Learned
@@ -26,6 +26,7 @@ FIT_ROWS = 4000
 @dataclass(frozen=True)
 class FittedMonitor(Calibrated):
     nlfa: NLFA  # over the related tags, in engineering units
+    unseen: Bools  # (sampled rows, m) where a block of the history lies outside the ranges of the others
 
 
 def fit_monitor(
@@ -68,7 +69,9 @@ def fit_monitor(
         folds = list(pool.map(lambda k: decoder(size, sample.spread(sample.block != k, FIT_ROWS)), range(BLOCKS)))
     final = restated(whole.result(), mean, scale)
     calibrated = calibrate(tags, values, sample, folds, final, alerting, settings, dynamic)
-    return FittedMonitor(**vars(calibrated), nlfa=whole.result())
+    columns = zip(tags, values[sample.rows].T, strict=True)
+    unseen = [habits.beyond_the_rest(x, sample.block, tag.low, tag.high, tag.margin) for tag, x in columns]
+    return FittedMonitor(**vars(calibrated), nlfa=whole.result(), unseen=np.column_stack(unseen))
 
 
 def rebaseline(

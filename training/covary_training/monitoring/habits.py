@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covary.arrays import Floats
+from covary.arrays import Bools, Floats, Ints
 
 LEAST_MARGIN, MOST_MARGIN = 0.12, 0.75  # of the range
 SPIKE_FACTOR = 3.0  # times the largest ordinary move
@@ -29,6 +29,17 @@ def margin(values: Floats, low: float, high: float) -> float:
     lasting = min(max(autocorrelation(values), 0.0), 0.9999)
     independent = len(values) * (1 - lasting) / (1 + lasting)
     return (high - low) * min(LEAST_MARGIN + 2.0 / math.sqrt(independent), MOST_MARGIN)
+
+
+def beyond_the_rest(values: Floats, block: Ints, low: float, high: float, margin: float) -> Bools:
+    """Rows that would have raised the range alert, had their block been left out of training."""
+    beyond, values = np.zeros(len(values), bool), values.clip(low, high)
+    for k in range(block[-1] + 1 if high > low else 0):
+        rest = values[(block != k) & np.isfinite(values)]
+        if len(rest):
+            reach = margin * np.ptp(rest) / (high - low)
+            beyond |= (block == k) & ((values < rest.min() - reach) | (values > rest.max() + reach))
+    return beyond
 
 
 def autocorrelation(values: Floats) -> float:
