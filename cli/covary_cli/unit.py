@@ -24,7 +24,7 @@ _tag, _target = click.argument("tag"), click.argument("target")
 def _span(text: str) -> float:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)", text)
     if not found:
-        raise ValueError(f"{text!r} is not a span such as 30min, 8h or 2d")
+        raise click.BadParameter(f"{text!r} is not a span such as 30min, 8h or 2d")
     return float(found[1]) * _SECONDS[found[2]]
 
 
@@ -33,7 +33,7 @@ def _moment(text: str) -> float:
         return float(text)
     moment = datetime.fromisoformat(text)
     if moment.tzinfo is None:  # a guess could match a lab result to a row that is hours away
-        raise ValueError(f"{text!r} has no time zone; add Z for UTC, or an offset such as +02:00")
+        raise click.BadParameter(f"{text!r} has no time zone; add Z for UTC, or an offset such as +02:00")
     return moment.timestamp()
 
 

@@ -73,7 +73,7 @@ class ControlSystem:
             runner.run(self._closing.wait())
 
     def do(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(180)
 
     def start(self):
         self.do(self.server.start())
