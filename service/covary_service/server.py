@@ -51,11 +51,26 @@ async def run(settings: Settings) -> None:
     log("stopped")
 
 
+class _Health(health.aio.HealthServicer):  # type: ignore[misc]
+    """A `Watch` never ends by itself, and would hold up every stop for the whole drain timeout."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.drained = asyncio.Event()
+
+    async def Watch(self, request: object, context: object) -> None:
+        watching = asyncio.create_task(super().Watch(request, context))
+        try:
+            await self.drained.wait()
+        finally:
+            await _cancel([watching])
+
+
 class Server:
     def __init__(self, settings: Settings, stopping: asyncio.Event) -> None:
         self._settings = settings
         self._stopping = stopping
-        self._health = health.aio.HealthServicer()
+        self._health = _Health()
         self.access = Access(settings)
         self.registry = Registry(settings.models, self._publish_health)
         self.store = open_store(settings)
@@ -108,6 +123,7 @@ class Server:
         await self._publish_health()
         await asyncio.sleep(settings.drain_delay)
         self._handlers.drain()
+        self._health.drained.set()
 
     async def _publish_health(self) -> None:
         statuses = health_pb2.HealthCheckResponse
@@ -151,7 +167,11 @@ class Server:
 
 
 def _options(settings: Settings) -> list[tuple[str, int]]:
+    # gRPC cancels calls at random once 1,000 wait to be picked up; our own limits refuse them with a reason.
+    pending = min(2 * (settings.max_waiting_calls + settings.max_streams) + 1000, 2**31 - 1)
     options = {
+        "grpc.server.max_pending_requests": pending,
+        "grpc.server.max_pending_requests_hard_limit": pending,
         "grpc.so_reuseport": 0,  # or a busy port is shared without a word
         "grpc.enable_channelz": 0,
         "grpc.max_receive_message_length": settings.max_message_mb << 20,

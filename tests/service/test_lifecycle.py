@@ -9,8 +9,10 @@ import threading
 import time
 from contextlib import closing
 
+import grpc
 import pytest
 from click.testing import CliRunner
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from covary.rows import Reason
 from covary_cli.main import main
@@ -147,3 +149,12 @@ def test_every_setting_is_an_option_and_an_environment_variable():
 def test_no_server_is_a_short_error():
     result = CliRunner().invoke(main, ["unit", "list", "--address", "unix:/nonexistent/covary.sock"])
     assert result.exit_code == 1 and "no answer from" in result.output
+
+
+def test_a_health_watch_does_not_hold_up_the_stop(models, tmp_path):
+    with Server(models, tmp_path, "--drain-timeout", 600) as server, grpc.insecure_channel(server.address) as channel:
+        watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+        assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+        server.process.terminate()
+        until(lambda: server.process.poll() is not None)
+        assert server.events("stopped")

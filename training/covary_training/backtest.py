@@ -59,7 +59,8 @@ class Backtest:
             past = Past(
                 np.arange(self.rows - len(frame), self.rows), results.times, results.estimates, results.target_status
             )
-            past = Past._make(map(np.concatenate, zip(self._past, past, strict=True))) if self._past else past
+            if self._past:
+                past = Past._make(np.concatenate([self._past[k], past[k]]) for k in range(len(past)))
             samples = np.full((len(past.times), len(self._sums), 2), np.nan)
             samples[len(samples) - len(frame) :] = self._samples.take(frame, results.times)
             for t, lab in enumerate(on_sampling_rows(samples, past.times).T):

@@ -31,6 +31,7 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", -1),  # the server's limits on a request bound its reply
     ("grpc.keepalive_time_ms", 15_000),
     ("grpc.keepalive_timeout_ms", 15_000),
+    ("grpc.http2.ping_timeout_ms", 15_000),  # what gRPC in fact waits for an unanswered ping
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from covary_service.retries import Span
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.records import Change, Key, Record, Store
 
+_CONNECTIONS = 16
 _TIMEOUT = 2.0  # seconds
 _PROBE_SECONDS = 0.5
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
@@ -62,7 +63,7 @@ class RedisStore(Store):
             pool = BlockingConnectionPool.from_url(
                 url,
                 password=password,
-                max_connections=16,
+                max_connections=_CONNECTIONS,
                 timeout=_TIMEOUT,
                 socket_timeout=_TIMEOUT,
                 socket_connect_timeout=_TIMEOUT,
@@ -73,6 +74,8 @@ class RedisStore(Store):
         except (ValueError, TypeError):  # their text may quote the password
             raise ValueError("--state is not a valid Redis URL; the form is redis://USER@HOST:PORT/DATABASE") from None
         self._redis = Redis.from_pool(pool)
+        # Queued here, since the pool reports a long wait for a connection as a failure. One is left for the probe.
+        self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
         self._save = self._redis.register_script(_SAVE)
         self._owners = self._redis.register_script(_OWNERS)
         self._replica = os.urandom(_OWNER)
@@ -88,8 +91,7 @@ class RedisStore(Store):
         return {}
 
     async def load(self, keys: Sequence[Key]) -> list[Record | None]:
-        self._require_up()
-        found = await self._ask(self._redis.mget([_names(key)[0] for key in keys]))
+        found = await self._ask(self._redis.mget, [_names(key)[0] for key in keys])
         return [
             None if data is None else Record.from_bytes(key, data[_STAMP:], data[:_STAMP])
             for key, data in zip(keys, found, strict=True)
@@ -104,15 +106,15 @@ class RedisStore(Store):
         return saved
 
     async def answers(self, key: Key, spans: Sequence[Span]) -> list[bytes | None]:
-        return list(await self._ask(self._redis.hmget(_names(key)[1], [str(first) for first, _ in spans])))
+        return list(await self._ask(self._redis.hmget, _names(key)[1], [str(first) for first, _ in spans]))
 
     async def forget(self, key: Key) -> bool:
-        self._require_up()
-        return bool(await self._ask(self._redis.delete(*_names(key))))
+        known = await self._ask(self._redis.exists, *_names(key))  # a DEL that was resent would count none
+        await self._ask(self._redis.delete, *_names(key))
+        return bool(known)
 
     async def moved(self, keys: Sequence[Key]) -> list[Key]:
-        self._require_up()
-        owners = await self._ask(self._owners([_names(key)[0] for key in keys]))
+        owners = await self._ask(self._owners, [_names(key)[0] for key in keys])
         return [key for key, owner in zip(keys, owners, strict=True) if owner != self._replica]
 
     async def maintain(self) -> None:
@@ -125,7 +127,7 @@ class RedisStore(Store):
         await self._redis.aclose()
 
     async def _probe(self) -> None:
-        await self._ask(self._redis.set("covary:probe", 1, ex=10))  # a full or read-only server still answers PING
+        await self._send(self._redis.set("covary:probe", 1, ex=10))  # a full or read-only server still answers PING
         self._came_up()
 
     async def _write(self, changes: Sequence[Change], owner: bytes) -> list[bool]:
@@ -140,9 +142,14 @@ class RedisStore(Store):
             arguments += [len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
-        return [bool(saved) for saved in await self._ask(self._save(keys, arguments))]
+        return [bool(saved) for saved in await self._ask(self._save, keys, arguments)]
 
-    async def _ask(self, request: Awaitable[Any] | Any) -> Any:
+    async def _ask(self, command: Callable[..., Any], *arguments: object) -> Any:
+        async with self._slots:
+            self._require_up()
+            return await self._send(command(*arguments))
+
+    async def _send(self, request: Awaitable[Any] | Any) -> Any:
         try:
             return await request
         except (RedisError, OSError) as error:
