@@ -219,6 +219,6 @@ def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, every: int, s: Scratch
     unit.leaping = 0.0
     for j in range(len(flags)):
         unit.leaping += s.jumps[j] > JUMP and not flags[j] & INCONSISTENT
-    if settings.baseline_rows and left <= 1 and not unit.upset:
+    if settings.baseline_rows and pressure <= 1 and not unit.upset:
         follow_baseline(settings, seen, s.point.e)
     return float(max(index, instant, strain / room))

@@ -12,6 +12,7 @@ from covary.monitor import Dynamics
 INSTANT, SMOOTHED, SHIFTED, DYNAMIC, DISTANCE, HOLE, OFFSETS = range(7)  # columns of a calibration trace
 WIND_UP = 2.0  # running means stop at this multiple of their limits, so that an alert ends soon after its cause
 REST = 0.7  # of the mean of a sum of squared weighted residuals
+BASELINE_PRIOR = 12  # rows that the trained relation counts for, so that a fault at the start is not taken for drift
 BASELINE_SHARE = 0.7  # of the limit: a relation may wander only so far before repair stops following it
 OFFSET_MEMORY = 0.6  # the running mean of a tag's offset forgets faster than the others, to name a sensor soon
 
@@ -111,7 +112,7 @@ def follow_baseline(settings: Entry, seen: Watch, e: Floats) -> None:
     unit, baseline = seen.unit[0], seen.baseline
     unit.baseline_rows = min(unit.baseline_rows + 1, settings.baseline_rows)
     for k in range(len(baseline)):
-        baseline[k] += e[k] / (unit.baseline_rows + 2)
+        baseline[k] += e[k] / (unit.baseline_rows + BASELINE_PRIOR)
     wandered = baseline[: len(seen.shifted)]
     size = dot(wandered, wandered) / (BASELINE_SHARE * settings.instant)
     for k in range(len(wandered) if size > 1 else 0):

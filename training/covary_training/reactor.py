@@ -21,7 +21,7 @@ KELVIN = 273.15
 
 # Feed flow (L/min), feed temperature (K), feed concentration (mol/L), jacket temperature (K)
 _USUAL, _SWING = np.array([100.0, 348.0, 1.0, 293.0]), np.array([9.0, 4.0, 0.04, 4.5])
-_EXCURSION = np.array([32.0, 0.0, 0.0, -14.0])  # a higher throughput with a colder jacket
+_EXCURSION = np.array([30.0, 0.0, 0.0, -5.0])  # a higher throughput with a colder jacket
 
 
 def simulate(rows: int, seed: int = 0, *, lab_every: int = 10, excursion: Floats | None = None) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def run(config: Config, connection: dict[str, Any]) -> None:
     async def main() -> None:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         for name in {"SIGTERM", "SIGINT", "SIGHUP"} & signal.Signals.__members__.keys():
-            if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # as under nohup
+            if name != "SIGHUP" or signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:  # as under nohup
                 signal.signal(signal.Signals[name], lambda *_: loop.call_soon_threadsafe(stopping.set))
         async with _client(config, connection) as service:
             await Bridge(config, service).run(stopping)
