@@ -147,6 +147,16 @@ class SelfTest(FrozenModel):
     predictions: Table  # as if each row had stood for ever; None where a bundle of format 1 does not tell
 
 
+class LearnedRows(FrozenModel):
+    """Rows that shaped a bundle, in a form by which `covary.bundle.provenance` knows them again."""
+
+    use: Literal["training", "limits"]
+    count: int | None = Field(ge=1)  # None if only the last few are known
+    period: tuple[float, float] | None = None  # the times of the first and the last, if rows had times
+    stride: int = Field(default=1, ge=1)
+    checksums: str = ""  # of every `stride`th row: CRC-32, little-endian, in Base64
+
+
 class Manifest(FrozenModel):
     format: int = FORMAT
     tags: tuple[Tag, ...] = Field(min_length=1, max_length=MAX_TAGS)
@@ -167,6 +177,8 @@ class Manifest(FrozenModel):
     reading: dict[str, JsonValue] = {}  # how the training files were read
     settings: dict[str, JsonValue] = {}  # the training configuration
     fingerprint: str = ""  # of the training table
+    learned_from: tuple[LearnedRows, ...] = ()  # the training rows, then those of each new baseline
+    parent: str | None = None  # the version that it was retrained or re-baselined from
     verdict: Verdict | None = None  # of training; None if the bundle does not record it
     forced: bool = False  # written although it failed
     files: dict[str, str] = {}  # part -> file name, which holds its checksum
