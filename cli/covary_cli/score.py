@@ -48,8 +48,8 @@ def score(
     **selection: Any,
 ) -> None:
     """Score every row of FILES, and say how the model did on them."""
-    from covary_training.evaluation.backtest import score_files
     from covary_training.evaluation.files import DataFiles
+    from covary_training.evaluation.period import score_files
 
     lines = score_files(_load(bundle, accept_after), DataFiles(files, **selection), output, lab_delay)
     click.echo("\n".join([*lines, f"Wrote {output}."]))
@@ -69,7 +69,7 @@ def report(
 
     model = _load(bundle, accept_after)
     period = write_period_report(model, bundle.resolve().name, files, output, lab_delay=lab_delay, **selection)
-    click.echo("\n".join([*period.lines(), f"Verdict: {period.verdict}", f"Wrote {output}."]))
+    click.echo("\n".join([*period.lines(), f"Wrote {output}."]))
 
 
 def _load(bundle: Path, accept_after: int | None) -> "Model":

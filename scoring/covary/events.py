@@ -59,6 +59,12 @@ def explained(model: Engine, rows: Rows, results: Results, row: int, kind: int) 
     return _event(model, rows, results, row, ALERTS[kind], True, *_cause(model, results, row, kind))
 
 
+def suspected(model: Engine, rows: Rows, results: Results, row: int, tag: int) -> Event:
+    """A standing suspect, as if it alone had been named on this row."""
+    cause = fault_name(int(results.causes[row, tag]), int(results.suspects[row, tag]))
+    return _event(model, rows, results, row, SUSPECT, True, cause, [tag])
+
+
 def _changes(model: Engine, results: Results, row: int) -> Iterator[tuple[str, bool, str, list[int]]]:
     """Kind, whether it began, cause and tags. Tags that change together for one cause make one event."""
     marks, by_cause = Mark(int(results.marks[row])), dict[str, list[int]]()

@@ -1,6 +1,7 @@
 """What training has to tell the engineer, and the verdict that follows from it."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,6 +28,14 @@ class Finding:
 
 def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: LEVELS.index(finding.level))
+
+
+def printed(findings: Iterable[Finding]) -> Iterator[str]:
+    """As lines for a terminal."""
+    for finding in findings:
+        text = "".join(char if char.isprintable() else "?" for char in finding.text)  # names come from files
+        first = f"  {finding.level.upper():<6}"
+        yield from textwrap.wrap(text, 118, initial_indent=first, subsequent_indent=" " * 8, break_on_hyphens=False)
 
 
 def verdict_code(findings: Sequence[Finding]) -> Verdict:

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from covary_training.evaluation.buckets import MOST, Envelope, run_length
-from covary_training.report.accuracy import Pairs
+from covary_training.evaluation.pairs import Pairs
+from covary_training.evaluation.wording import number, percent, signed, span
+from covary_training.report.accuracy import over_time, parity
 from covary_training.report.canvas import Timeline, chart_style
 from covary_training.report.charts import index_chart, surface_chart
-from covary_training.report.wording import number, percent, signed, span
 
 
 @pytest.mark.parametrize("rows", [1, MOST, MOST + 1, 2 * MOST, 20_011])
@@ -41,7 +42,7 @@ def test_a_million_lab_results_stay_small():
     lab, estimate = np.random.default_rng(0).normal(size=(2, 1_000_000))
     pairs = Pairs(np.arange(len(lab)) * 30.0, lab, estimate, estimate - 1, estimate + 1, True)
     with chart_style():
-        assert len(pairs.trend(None)) + len(pairs.parity()) < 150_000
+        assert len(over_time(pairs, None)) + len(parity(pairs)) < 150_000
 
 
 def test_nothing_is_drawn_across_a_gap():

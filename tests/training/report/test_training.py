@@ -1,14 +1,17 @@
+import re
 from dataclasses import replace
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 
-from covary_training.evaluation.assessment import critical_tags
+from covary_training.evaluation.tag_trust import critical_tags
+from covary_training.evaluation.wording import number
 from covary_training.findings import Finding, verdict
-from covary_training.report.response import new_probe
+from covary_training.report.response import new_probe, response
 from covary_training.report.training import write_training_report
-from covary_training.report.wording import number
+from tests import plants
 from tests.training.report.pages import FOREIGN, MARKUP, MATHS, TARGET, UNIT, assert_inert, training_page
 
 
@@ -41,14 +44,14 @@ def test_every_section_is_there_and_names_stay_text(page):
     for name in (MARKUP, MATHS, FOREIGN, UNIT):
         assert name in page.sections["tags"]
     assert TARGET in page.sections["accuracy"]
-    for heading in ("gains and lags", "now to 90 s", "expected +", "curves", "Surface", "PC-MARS model", "Loadings"):
+    for heading in ("gains and lags", "Acts after", "expected +", "curves", "Surface", "PC-MARS model", "Loadings"):
         assert heading in page.sections["model"]
     for heading in ("VIF", "NLFA saliency", "Factor map"):
         assert heading in page.sections["relation"]
 
 
 def test_a_tag_that_nothing_backs_up_is_critical(trained, page):
-    assert MATHS in critical_tags(trained.model.manifest)[TARGET]
+    assert MATHS in [tag.name for tag in critical_tags(trained.model.manifest.tags, trained.model.manifest.targets[0])]
     assert f"{MATHS} Critical" in page.sections["sensors"]
     assert "reactor_temp_b Harmless" in page.sections["sensors"]
 
@@ -65,6 +68,32 @@ def test_a_curve_recovers_the_function_behind_it(trained):
     known = replace(estimate, sensor=replace(estimate.sensor, estimator=Known()))
     x, y = replace(probe, fitted=known).curve(MATHS)
     np.testing.assert_allclose(y - y[0], np.sin(x) - np.sin(x[0]), atol=1e-6)
+
+
+def test_a_pure_delay_reads_as_one_and_a_mistyped_result_is_named(tmp_path):
+    frame = plants.timed(plants.linear(800, seed=0))
+    frame["feed"] = plants.factors(800, seed=5)[:, 0]
+    frame["y"] = 2 * frame["feed"].shift(10) + frame["T0"] + np.random.default_rng(0).normal(0, 0.1, 800)
+    frame.loc["2026-03-01 05:00", "y"] = 1004.5
+    page = training_page(plants.trained(frame, tmp_path, ["y"]), tmp_path)
+    assert re.search(r"feed [\d.]+ \+(2\.0|1\.9)\d 10 min T0 [\d.]+ \S+ at once", page.sections["model"])
+    assert "1004.5 at 2026-03-01 05:00" in page.sections["verdict"]
+    assert "2026-03-01 05:00 1004.5" in page.sections["accuracy"]
+
+
+def test_tags_whose_effects_cancel_get_no_curve_and_can_still_be_checked(tmp_path):
+    rng = np.random.default_rng(0)
+    level, band, water = rng.normal(size=(3, 300))
+    frame = pd.DataFrame({f"x{j}": level + 0.01 * (j - 2.5) * band + rng.normal(0, 1e-3, 300) for j in range(6)})
+    frame = frame.assign(water=water, wet=water + rng.normal(0, 0.2, 300), fat=band + water + rng.normal(0, 0.02, 300))
+    run = plants.trained(frame, tmp_path, ["fat"])
+    drawn = response(run.model.manifest, new_probe(run.inputs, run.target_models[0]), {})
+    assert [driver.name for driver, _ in drawn.curves] == ["water"]
+    page = training_page(run, tmp_path)
+    assert "x0 †" in page.sections["model"] and "small MARS" not in page.sections["model"]
+    assert "8 of 8 tags can be checked" in page.sections["verdict"]
+    assert "water, which the other tags can check" in page.sections["verdict"]
+    assert "no other tag" not in page.sections["verdict"]
 
 
 def test_fifty_rows_with_no_time_and_no_target(monitor_only, tmp_path):

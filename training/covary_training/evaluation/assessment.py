@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from covary.bundle.manifest import Manifest, Tag, Target
+from covary.bundle.manifest import Manifest
 from covary.names import listing
-from covary.prediction.bias import Z90
 from covary_training.commissioning import PlantHistory, patterns
+from covary_training.commissioning.periods import row_times
 from covary_training.commissioning.roles import numbers
+from covary_training.evaluation.tag_trust import critical_tags, is_checked
+from covary_training.evaluation.wording import grain, moment
 from covary_training.findings import Finding
 from covary_training.monitoring import FittedMonitor
 from covary_training.numerics.rows import standardise
@@ -22,21 +26,6 @@ USELESS, WEAK = 0.95, 0.8  # held-out error over the target's standard deviation
 NEAR_COPY = 0.98
 WORSE = 1.2
 MOST_UNSEEN = 0.15  # of the rows
-
-
-def harm(tag: Tag, target: Target) -> float:
-    """What the tag's loss adds to the estimate's error, over that error."""
-    return tag.rebuild_error * target.sensitivity.get(tag.name, 0.0) * Z90 / target.half_width
-
-
-def critical_tags(manifest: Manifest) -> dict[str, list[str]]:
-    """For each target, the tags whose loss adds more than the model's own error."""
-    return {target.name: [tag.name for tag in manifest.tags if harm(tag, target) > 1] for target in manifest.targets}
-
-
-def is_checked(tag: Tag) -> bool:
-    """Whether the other tags can show that it reads wrong."""
-    return tag.redundant and tag.role != "setpoint"
 
 
 def assess_monitor(manifest: Manifest, monitor: FittedMonitor) -> Iterator[Finding]:
@@ -54,11 +43,30 @@ def assess_monitor(manifest: Manifest, monitor: FittedMonitor) -> Iterator[Findi
     if drift_allowance:
         text = f"The tags' relation wanders, so each is allowed a drift of {drift_allowance:.2g} standard deviations."
         yield Finding("note", "wandering", text)
-    for target, tags in critical_tags(manifest).items():
-        if tags:
-            text = f"{target} depends on {listing(tags)}, which no other tag can stand in for or check. "
+    for target in manifest.targets:
+        critical = critical_tags(manifest.tags, target)
+        if names := tuple(tag.name for tag in critical if not is_checked(tag)):
+            text = f"{target.name} depends on {listing(names)}, which no other tag can stand in for or check. "
             text += "Only lab results can show that such a sensor reads wrong."
-            yield Finding("note", "critical", text, tuple(tags))
+            yield Finding("note", "critical", text, names)
+        if names := tuple(tag.name for tag in critical if is_checked(tag)):
+            text = f"{target.name} depends on {listing(names)}, which the other tags can check, but not rebuild "
+            text += "closely enough: the loss of such a sensor adds more than the model’s own error."
+            yield Finding("note", "critical", text, names)
+
+
+class Outlier(NamedTuple):
+    when: str
+    value: float
+
+
+def outliers(history: PlantHistory, inputs: Inputs, fitted: TargetModel) -> list[Outlier]:
+    """The lab results that training left out, for a gross error in them or a spike in a tag."""
+    frame, rows = history.table.frame, inputs.history_rows[fitted.sensor.outliers]
+    times = row_times(frame)
+    shown = grain(times) if isinstance(frame.index, pd.DatetimeIndex) else None
+    values = fitted.results[fitted.sensor.outliers].tolist()
+    return [Outlier(moment(time, shown), value) for time, value in zip(times[rows], values, strict=True)]
 
 
 def assess_target(history: PlantHistory, inputs: Inputs, fitted: TargetModel) -> Iterator[Finding]:
@@ -73,8 +81,9 @@ def assess_target(history: PlantHistory, inputs: Inputs, fitted: TargetModel) ->
             f"{name} has about {samples:.0f} independent samples; {LEAST_SAMPLES} are the least that can be validated."
         )
         yield Finding("fail", "too_few_samples", text, (name,))
-    if len(sensor.outliers):
-        text = f"Gross outliers of {name}, neither learned nor counted in its error: {len(sensor.outliers):,}."
+    if wrong := outliers(history, inputs, fitted):
+        text = f"Gross outliers of {name}, neither learned nor counted in its error: {len(wrong):,} "
+        text += f"({listing(f'{value:.15g} at {when}' for when, value in wrong)})."
         yield Finding("note", "outliers", text, (name,))
     share, later = fitted.held_out_error / float(fitted.results[sensor.rows].std()), sensor.forward.share
     if (worst := max(share, later)) > WEAK:

@@ -1,20 +1,19 @@
-"""`covary score`: a file through a model, and how the model did on it."""
+"""A file through a model, and totals of how the model did on it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from covary.arrays import Bytes, Floats, Ints
 from covary.engine import Engine
-from covary.frames import FrameScorer, LabSamples, on_sampling_rows, to_frame
+from covary.frames import FrameScorer, LabSamples, on_sampling_rows
 from covary.names import listing
 from covary.rows import ALERTS, Reason, Results, Status
-from covary_tables import write
-from covary_training.evaluation.files import DataFiles, delay_rows, merged
+from covary_training.evaluation.files import DataFiles, delay_rows
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class ScoredRows(NamedTuple):
     times: Floats
     estimates: Floats
     target_status: Bytes
+    reasons: NDArray[np.uint32]
 
 
 class Backtest:
@@ -56,21 +56,21 @@ class Backtest:
         self.suspect += (results.suspects > 0).sum(axis=0)
         self.missing += (results.suspects & int(Reason.MISSING) > 0).sum(axis=0)
         if self._samples.present(frame):
-            past = ScoredRows(
-                np.arange(self.rows - len(frame), self.rows), results.times, results.estimates, results.target_status
-            )
+            numbers = np.arange(self.rows - len(frame), self.rows)
+            past = ScoredRows(numbers, results.times, results.estimates, results.target_status, results.reasons)
             if self._past:
                 past = ScoredRows._make(np.concatenate([self._past[k], past[k]]) for k in range(len(past)))
             samples = np.full((len(past.times), len(self._sums), 2), np.nan)
             samples[len(samples) - len(frame) :] = self._samples.take(frame, results.times)
             for t, lab in enumerate(on_sampling_rows(samples, past.times).T):
-                rows = np.flatnonzero(np.isfinite(lab + past.estimates[:, t, 0]))
+                rows = np.flatnonzero(np.isfinite(lab))
                 self.pair(t, lab[rows], ScoredRows._make(field[rows] for field in past))
             self._past = ScoredRows._make(field[-self.model.manifest.lab_window :] for field in past)
 
     def pair(self, t: int, lab: Floats, sampled: ScoredRows) -> None:
         """Results for target `t`, with the rows on which they were sampled."""
-        value, _, low, high = sampled.estimates[:, t].T
+        estimated = np.isfinite(sampled.estimates[:, t, 0])
+        lab, (value, _, low, high) = lab[estimated], sampled.estimates[estimated, t].T
         self._sums[t] += len(lab), ((value - lab) ** 2).sum(), (value - lab).sum(), ((low <= lab) & (lab <= high)).sum()
 
     def accuracy(self) -> Iterator[Accuracy]:
@@ -111,14 +111,3 @@ def scored(backtest: Backtest, files: DataFiles, lab_delay: int | str | None) ->
             results = scorer.results(table.frame)
             backtest.add(table.frame, results)
             yield table.frame, results
-
-
-def score_files(model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None) -> list[str]:
-    """Returns the lines that say how the model did, on each unit."""
-    backtests = [(unit, Backtest(model)) for unit in files.units(model.manifest)]
-
-    def frames(unit: DataFiles, backtest: Backtest) -> Iterator[pd.DataFrame]:
-        return (to_frame(model.schema, results, frame.index) for frame, results in scored(backtest, unit, lab_delay))
-
-    write(merged([(unit, frames(unit, backtest)) for unit, backtest in backtests]), output, inputs=files.paths)
-    return [f"{unit.unit}: {line}" if unit.table else line for unit, each in backtests for line in each.lines()]

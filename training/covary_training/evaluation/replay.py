@@ -42,8 +42,7 @@ class Replay:
         for results, judged in (chunk for part in parts for chunk in self.log.model.inspect(part, chunk=size)):
             chunk = slice(self.log.rows, self.log.rows + len(judged.steps))
             usable, kept = self._history.usable[chunk], (self.rows >= chunk.start) & (self.rows < chunk.stop)
-            results.alerts[~usable] = False  # an alert stands through blank rows
-            self.log.add(rows.values[chunk], results, timed)
+            self.log.add(rows.values[chunk], results, timed, usable)
             self.missing += np.count_nonzero(results.suspects[usable] & NO_VALUE, axis=0)
             self.repaired[kept] = judged.repaired[self.rows[kept] - chunk.start]
             yield results, judged

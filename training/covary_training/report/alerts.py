@@ -6,16 +6,12 @@ from covary.rows import Status
 from covary_training.evaluation.alert_log import AlertLog
 from covary_training.report.canvas import Timeline
 from covary_training.report.charts import index_chart
-from covary_training.report.wording import moment
 
 
 class AlertView:
     def __init__(self, log: AlertLog) -> None:
         places = log.series.trace(0)
         self._log, self.timeline = log, Timeline(places.low, places.high, log.timed)
-
-    def when(self, place: float) -> str:
-        return moment(place, self._log.grain) if self._log.timed else f"row {place + 1:,.0f}"
 
     def chart(self, kind: int) -> Markup:
         return index_chart(self.timeline, self._log.series.trace(1 + kind))
@@ -25,6 +21,3 @@ class AlertView:
 
     def status_periods(self, status: Status) -> list[tuple[float, float]]:
         return self.timeline.stretches(self._log.statuses.values[:, status])
-
-    def suspect_periods(self, position: int) -> list[tuple[float, float]]:
-        return self.timeline.stretches(self._log.suspect_flags.values[:, position] > 0)

@@ -73,11 +73,11 @@ def index_chart(line: Timeline, index: Trace) -> Markup:
     return svg(ax)
 
 
-def tag_chart(line: Timeline, measured: Trace, corrected: Trace) -> Markup:
-    ax = line.axes(140)
-    ax.set_ylim(padded(measured.low, measured.high, corrected.low, corrected.high))
-    _zigzag(ax, line, measured, ORANGE, 0.9)
-    _zigzag(ax, line, corrected, BLUE, 0.9)
+def tag_chart(line: Timeline, measured: Trace, corrected: Trace | None) -> Markup:
+    ax, traces = line.axes(140), [measured, corrected] if corrected else [measured]
+    ax.set_ylim(padded(*(side for trace in traces for side in (trace.low, trace.high))))
+    for trace, colour in zip(traces, (ORANGE, BLUE), strict=False):
+        _zigzag(ax, line, trace, colour, 0.9)
     numbered(ax.yaxis, 5)
     return svg(ax)
 

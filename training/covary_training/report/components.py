@@ -1,4 +1,4 @@
-"""The small spline model that training keeps for reading, and tables of loadings."""
+"""A small spline model for reading, and tables of loadings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from markupsafe import Markup
 
 from covary.arrays import Floats
 from covary.bundle.manifest import Feature, Manifest
-from covary_training.mars import MARS
+from covary_training.evaluation.wording import span
+from covary_training.mars import PCMARS
 from covary_training.report.canvas import padded
 from covary_training.report.charts import THIRD, curve_chart, surface_chart
 from covary_training.report.response import GRID, Probe, Surface, visited
-from covary_training.report.wording import span
 
-MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 3, 5, 10
+MOST_TERMS, MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 31, 3, 5, 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Components:
     r2: float
     curves: list[tuple[str, Markup]]
     surfaces: list[Surface]
-    loadings: Loadings | None  # None if the spline reads the tags themselves
+    loadings: Loadings
 
 
 def loadings(names: Sequence[str], columns: Sequence[str], weights: Floats) -> Loadings:
@@ -41,27 +41,28 @@ def loadings(names: Sequence[str], columns: Sequence[str], weights: Floats) -> L
     return Loadings(list(columns[:MOST_COLUMNS]), [(names[j], weights[j].tolist()) for j in kept], len(names))
 
 
-def components(manifest: Manifest, probe: Probe, model: MARS) -> Components | None:
-    """The largest curves and surfaces of the spline's ANOVA decomposition; None if it is a constant."""
-    effects = model.effects(GRID)
-    if not effects:
+def components(manifest: Manifest, probe: Probe) -> Components | None:
+    """The largest curves and surfaces of a small PC-MARS model's ANOVA decomposition; None if it is a constant.
+
+    A spline over the tags themselves would not do. Where they move together it shares their effect out in its own way,
+    so its curve of a tag can contradict the deployed model's.
+    """
+    model = PCMARS(max_terms=MOST_TERMS, max_degree=2, order_tolerance=0.02, n_jobs=1).fit(probe.table, probe.results)
+    effects, projection = model.effects(GRID), model.projection_
+    if not effects or projection is None:
         return None
-    tags = [_label(manifest, feature) for feature in probe.fitted.sensor.features]
-    projection, shown = model.projection_, effects[:MOST_EFFECTS]
-    labels = dict(zip(model.input_names_, tags if projection is None else model.input_names_, strict=True))
-    seen = dict(zip(labels, (probe.table if projection is None else projection.apply(probe.table)).T, strict=True))
+    shown, seen = effects[:MOST_EFFECTS], dict(zip(model.input_names_, projection.apply(probe.table).T, strict=True))
     lines = [(e.inputs[0], e.grids[0], e.values[:, 0]) for e in shown if len(e.inputs) == 1]
     limits = padded(np.zeros(1), *(y for _, _, y in lines), share=0.1)
-    curves = [(labels[name], curve_chart(x, y, limits, seen[name])) for name, x, y in lines]
+    curves = [(name, curve_chart(x, y, limits, seen[name])) for name, x, y in lines]
     surfaces = []
     for effect in (e for e in shown if len(e.inputs) == 2):
         (across, up), (x, y) = effect.inputs, effect.grids
         z = np.where(visited(seen[across], seen[up], x, y), effect.values[:, :, 0].T, np.nan)
-        surfaces.append(Surface(labels[across], labels[up], *surface_chart(x, y, z, THIRD, 160)))
-    table = None
-    if projection is not None:
-        used = list(dict.fromkeys(name for effect in effects for name in effect.inputs))
-        table = loadings(tags, used, model.loadings()[used].to_numpy())
+        surfaces.append(Surface(across, up, *surface_chart(x, y, z, THIRD, 160)))
+    tags = [_label(manifest, feature) for feature in probe.fitted.sensor.features]
+    used = list(dict.fromkeys(name for effect in effects for name in effect.inputs))
+    table = loadings(tags, used, model.loadings()[used].to_numpy())
     return Components(len(model.terms_), model.r2_, curves, surfaces, table)
 
 

@@ -1,109 +1,58 @@
 """The report of a file that was scored through a model."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 
-from covary.arrays import Floats
 from covary.engine import Engine
-from covary.frames import to_rows
-from covary.rows import Results, Status
-from covary_training.evaluation.alert_log import AlertLog, Suspect
-from covary_training.evaluation.backtest import Backtest, ScoredRows, scored
 from covary_training.evaluation.buckets import Envelope, Trace
-from covary_training.evaluation.files import DataFiles, delay_rows
-from covary_training.findings import Finding
-from covary_training.report.accuracy import Pairs
+from covary_training.evaluation.files import DataFiles
+from covary_training.evaluation.outcomes import TargetOutcome, Use
+from covary_training.evaluation.period import Period, score_period
+from covary_training.evaluation.suspect_log import Suspect
+from covary_training.evaluation.tag_trust import is_checked
 from covary_training.report.alerts import AlertView
-from covary_training.report.canvas import chart_style
+from covary_training.report.canvas import Timeline, chart_style
 from covary_training.report.charts import estimate_chart, tag_chart
-from covary_training.report.page import write_page
-from covary_training.report.period_findings import TargetOutcome, period_findings, period_verdict
+from covary_training.report.page import MOST_LINES, write_page
 
 MOST_TRENDS = 4
 
 
-class Period(Backtest):
-    """A backtest that also keeps what the charts need."""
-
-    def __init__(self, model: Engine, lab_delay: int | None) -> None:
-        super().__init__(model)
-        self.log, self.lab_delay, self.utc = AlertLog(model), lab_delay, False
-        self.outcomes: list[TargetOutcome] = []
-        self.findings: list[Finding] = []
-        self._measured, self._corrected, self._estimates = Envelope(), Envelope(), Envelope()
-        self._good = np.zeros(len(model.manifest.targets), np.int64)
-        self._paired: list[list[Floats]] = [[] for _ in model.manifest.targets]
-
-    def add(self, frame: pd.DataFrame, results: Results) -> None:
-        if not len(frame):
-            return
-        super().add(frame, results)
-        rows = to_rows(self.model.schema, frame)
-        for tag, column in zip(self.model.manifest.tags, rows.values.T, strict=True):
-            column[np.isin(column, tag.sentinels)] = np.nan
-        self.log.add(rows.values, results, rows.times is not None)
-        self.utc = getattr(frame.index, "tz", None) is not None
-        self._measured.add(rows.values)
-        self._corrected.add(results.corrected)
-        self._estimates.add(results.estimates)
-        self._good += (results.target_status == Status.GOOD).sum(axis=0)
-
-    def pair(self, t: int, lab: Floats, sampled: ScoredRows) -> None:
-        super().pair(t, lab, sampled)
-        if len(lab):
-            value, _, low, high = sampled.estimates[:, t].T
-            good = sampled.target_status[:, t] == Status.GOOD
-            self._paired[t].append(np.array([sampled.numbers, sampled.times, lab, value, low, high, good]))
-
-    def close(self) -> None:
-        """After the last frame: judge the period."""
-        targets = self.model.manifest.targets
-        self.outcomes = [
-            TargetOutcome(target, good / self.rows) for target, good in zip(targets, self._good, strict=True)
-        ]
-        for t, parts in enumerate(self._paired):
-            if parts:
-                table = np.hstack(parts)
-                numbers, times, lab, value, low, high, good = table[:, np.argsort(table[0], kind="stable")]
-                pairs = Pairs(times if self.log.timed else numbers, lab, value, low, high, self.log.timed)
-                self.outcomes[t] = TargetOutcome(targets[t], self._good[t] / self.rows, pairs, pairs.part(good > 0))
-        self.findings = period_findings(self.log, self.outcomes, self.lab_delay)
-
-    @cached_property
-    def view(self) -> AlertView:
-        return AlertView(self.log)
-
-    @property
-    def verdict(self) -> str:
-        return period_verdict(self.findings)
+@dataclass(frozen=True)
+class PeriodView:
+    period: Period
+    timeline: Timeline
 
     def trend(self, t: int) -> Markup:
-        pairs, estimates = self.outcomes[t].pairs, self._estimates
+        pairs, estimates = self.period.outcomes[t].pairs, self.period.estimates
         lab = Envelope(np.column_stack([pairs.places, pairs.lab]) if pairs else np.full((1, 2), np.nan))
         interval = Trace(estimates.trace(t, 2).low, estimates.trace(t, 3).high)
-        return estimate_chart(self.view.timeline, estimates.trace(t, 0), interval, lab.trace(0).low, lab.trace(1))
+        return estimate_chart(self.timeline, estimates.trace(t, 0), interval, lab.trace(0).low, lab.trace(1))
 
     def tag_trends(self) -> list[tuple[Suspect, Markup]]:
         """For the worst suspects that have readings to show."""
-        traces = ((s, self._measured.trace(s.position)) for s in self.log.suspects() if not s.tag.levels)
-        shown = [(s, measured) for s, measured in traces if np.isfinite(measured.low).any()][:MOST_TRENDS]
+        period, trends = self.period, list[tuple[Suspect, Markup]]()
+        for suspect in period.suspect_log.suspects():
+            measured = period.measured.trace(suspect.position)
+            if len(trends) < MOST_TRENDS and not suspect.tag.levels and np.isfinite(measured.low).any():
+                corrected = period.corrected.trace(suspect.position) if is_checked(suspect.tag) else None
+                trends.append((suspect, tag_chart(self.timeline, measured, corrected)))
+        return trends
+
+    def suspect_periods(self, position: int) -> list[tuple[float, float]]:
+        return self.timeline.stretches(self.period.suspect_log.flags.values[:, position] > 0)
+
+    def left_out(self, outcome: TargetOutcome) -> list[tuple[float, float, float, Use]]:
+        """Place, value, estimate and reason; the implausible first."""
+        order, results = np.argsort(outcome.uses, kind="stable")[len(outcome.pairs) :], outcome.results
         return [
-            (s, tag_chart(self.view.timeline, measured, self._corrected.trace(s.position))) for s, measured in shown
+            (results.places[k], results.lab[k], results.estimate[k], Use(outcome.uses[k])) for k in order[:MOST_LINES]
         ]
-
-
-def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -> Period:
-    period = Period(model, delay_rows(model.manifest, lab_delay))
-    for _ in scored(period, files, lab_delay):
-        pass
-    period.close()
-    return period
 
 
 def write_period_report(
@@ -126,6 +75,7 @@ def write_period_report(
         raise ValueError(f"{path} is also the input and would be overwritten; choose another output file")
     path.parent.mkdir(parents=True, exist_ok=True)
     period = score_period(model, files, lab_delay)
+    alerts = AlertView(period.log)
     with chart_style():
         write_page(
             path,
@@ -138,6 +88,7 @@ def write_period_report(
             utc=period.utc,
             period=period,
             log=period.log,
-            alerts=period.view,
+            alerts=alerts,
+            view=PeriodView(period, alerts.timeline),
         )
     return period

@@ -1,7 +1,7 @@
 """How the deployed blend answers to each tag: gains, lags, curves and a surface."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from markupsafe import Markup
@@ -9,6 +9,7 @@ from scipy.ndimage import binary_closing, binary_dilation
 
 from covary.arrays import Bools, Floats
 from covary.bundle.manifest import Feature, Manifest
+from covary_training.evaluation.tag_trust import critical_tags
 from covary_training.numerics.series import thinned
 from covary_training.report.canvas import padded
 from covary_training.report.charts import curve_chart, surface_chart
@@ -17,7 +18,11 @@ from covary_training.target_models import TargetModel
 
 MOST_CURVES, SAMPLE_ROWS, STEPS, GRID, NEIGHBOURS = 6, 1000, 24, 28, 4
 TAIL = 0.01  # of the rows at each end are left off the axes, or a few wild ones would take up most of them
-LEAST_INFLUENCE = 0.03  # of the strongest tag's, to be worth a curve
+MOST_DRIVERS, TIMED_ROWS = 12, 200
+RISE = 0.15  # of a step response: it has begun once it is past this, and is over once no more is left
+NUDGE = 0.25  # standard deviations each way
+BEYOND_TARGET = 1.25  # of its range; a tag that alone drives the target spans about all of it
+LEAST_INFLUENCE = 0.03  # of the target's standard deviation, to be worth a curve
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Driver:
     gain: float | None  # None for a categorical tag
     expected: str | None  # the sign that the engineer gave
     windows: tuple[tuple[int, int], ...]  # lag and length, in rows, of each mean that the model reads
+    acts: tuple[int, int] | None = None  # rows after a step in the tag: when the estimate starts and stops moving
+    cancelled: bool = False  # alone it would move the estimate further than the target ever goes
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Surface:
 @dataclass(frozen=True)
 class Response:
     drivers: list[Driver]  # the most influential first
+    listed: list[Driver]  # the first of them, and any that is critical or has an expected sign
     reach: int  # rows of history
     curves: list[tuple[Driver, Markup]]
     surface: Surface | None
@@ -52,6 +60,7 @@ class Probe:
 
     fitted: TargetModel
     table: Floats  # (rows, features)
+    results: Floats  # on those rows; in logs if the target is
 
     def columns(self, tag: str) -> list[int]:
         return [k for k, feature in enumerate(self.fitted.sensor.features) if feature.tag == tag]
@@ -67,6 +76,18 @@ class Probe:
             moved[:, columns] += (level - table[:, columns].mean(axis=1))[:, None]
         answers = np.asarray(self.fitted.sensor.estimator.predict(moved), np.float64)
         return np.exp(answers) if self.fitted.target.log else answers
+
+    def acts(self, tag: str) -> tuple[int, int]:
+        """Dead time and settling time of the response to a step in the tag, in rows."""
+        sensor, columns = self.fitted.sensor, self.columns(tag)
+        rows = self.table[thinned(len(self.table), TIMED_ROWS)]
+        lags, windows = np.array([(sensor.features[k].lag, sensor.features[k].window) for k in columns]).T
+        nudges = NUDGE * self.table[:, columns].std() * np.eye(rows.shape[1])[columns]
+        slopes = np.array([sensor.estimator.predict(rows + d) - sensor.estimator.predict(rows - d) for d in nudges])
+        steps = np.clip((np.arange((lags + windows).max())[:, None] - lags + 1) / windows, 0, 1) @ slopes
+        moved, left = np.linalg.norm(steps, axis=1), np.linalg.norm(steps - steps[-1], axis=1)
+        begins = int(np.argmax(moved >= RISE * moved.max()))
+        return begins, int(np.flatnonzero(left > RISE * moved.max()).max(initial=begins - 1)) + 1
 
     def curve(self, tag: str) -> tuple[Floats, Floats]:
         """Accumulated local effects (Apley and Zhu 2020): rows move only a little, so they stay realistic."""
@@ -96,19 +117,32 @@ def visited(x: Floats, y: Floats, xs: Floats, ys: Floats) -> Bools:
 
 def new_probe(inputs: Inputs, fitted: TargetModel) -> Probe:
     sensor = fitted.sensor
-    return Probe(fitted, inputs.table(sensor.features, sensor.rows[thinned(len(sensor.rows), SAMPLE_ROWS)]))
+    rows = sensor.rows[thinned(len(sensor.rows), SAMPLE_ROWS)]
+    results = np.log(fitted.results[rows]) if fitted.target.log else fitted.results[rows]
+    return Probe(fitted, inputs.table(sensor.features, rows), results)
 
 
 def response(manifest: Manifest, probe: Probe, signs: dict[str, str]) -> Response:
     drivers = _drivers(manifest, probe.fitted, signs)
-    least = LEAST_INFLUENCE * max((driver.influence for driver in drivers), default=0.0)
-    moving = [d for d in drivers if d.gain is not None and d.influence > least and np.ptp(_usual(probe.level(d.name)))]
-    shown = moving[:MOST_CURVES]
-    lines = [probe.curve(driver.name) for driver in shown]
-    limits = padded(np.zeros(1), *(y for _, y in lines), share=0.1)
-    curves = [(d, curve_chart(x, y, limits, probe.level(d.name))) for d, (x, y) in zip(shown, lines, strict=True)]
+    target = probe.fitted.target
+    critical = {tag.name for tag in critical_tags(manifest.tags, target)[:MOST_DRIVERS]}
+    least = LEAST_INFLUENCE * (target.deviation or 0.0)
     reach = max((lag + window for driver in drivers for lag, window in driver.windows), default=1)
-    return Response(drivers, reach, curves, _surface(probe, shown) if len(shown) > 1 else None)
+    span = np.ptp(probe.fitted.results[probe.fitted.sensor.rows])
+    listed, lines = list[Driver](), dict[Driver, tuple[Floats, Floats]]()
+    for driver in [*drivers[:MOST_DRIVERS], *(d for d in drivers[MOST_DRIVERS:] if d.expected or d.name in critical)]:
+        if driver.gain is not None and driver.influence:
+            driver = replace(driver, acts=probe.acts(driver.name) if reach > 1 else None)
+            if driver.influence > least and np.ptp(_usual(probe.level(driver.name))):
+                x, y = probe.curve(driver.name)
+                # Among tags that move as one, large effects cancel, and the curve of one alone is never seen.
+                driver = replace(driver, cancelled=bool(np.ptp(y) > BEYOND_TARGET * span))
+                if not driver.cancelled and len(lines) < MOST_CURVES:
+                    lines[driver] = x, y
+        listed.append(driver)
+    limits = padded(np.zeros(1), *(y for _, y in lines.values()), share=0.1)
+    curves = [(d, curve_chart(x, y, limits, probe.level(d.name))) for d, (x, y) in lines.items()]
+    return Response(drivers, listed, reach, curves, _surface(probe, list(lines)) if len(lines) > 1 else None)
 
 
 def _usual(level: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from covary.arrays import Floats
 from covary.bundle.manifest import Manifest, Tag
 from covary.prediction.bias import HARMLESS
-from covary_training.evaluation.assessment import harm, is_checked
+from covary_training.evaluation.tag_trust import harm, is_checked
 
 Loss = Literal["critical", "widens", "unbacked", "harmless"]
 LOSSES: tuple[Loss, ...] = ("critical", "widens", "unbacked", "harmless")

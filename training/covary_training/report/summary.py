@@ -1,10 +1,9 @@
 """The few lines that end a training run."""
 
-import textwrap
 from collections.abc import Iterator
 
 from covary.names import listing
-from covary_training.findings import verdict
+from covary_training.findings import printed, verdict
 from covary_training.run import Trained
 
 
@@ -41,14 +40,7 @@ def _lines(trained: Trained) -> Iterator[str]:
     yield f"  {len(needed)} tags are needed online: {listing(needed, 30)}"
     yield ""
     yield f"Verdict: {verdict(trained.findings)}"
-    for finding in trained.findings:
-        yield textwrap.fill(
-            finding.text,
-            118,
-            initial_indent=f"  {finding.level.upper():<6}",
-            subsequent_indent=" " * 8,
-            break_on_hyphens=False,
-        )
+    yield from printed(trained.findings)
     yield ""
     if trained.model.version:
         forced = ", written by force" if manifest.forced else ""

@@ -10,11 +10,13 @@ from markupsafe import Markup
 from covary.arrays import Floats, Ints
 from covary_training.commissioning.periods import row_times
 from covary_training.commissioning.roles import columns_by_proposal
+from covary_training.evaluation.assessment import Outlier, outliers
 from covary_training.evaluation.buckets import Buckets
+from covary_training.evaluation.pairs import Pairs
+from covary_training.evaluation.wording import number
 from covary_training.findings import verdict
 from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import thinned
-from covary_training.report.accuracy import Pairs
 from covary_training.report.alerts import AlertView
 from covary_training.report.canvas import RAMP, chart_style
 from covary_training.report.charts import map_chart
@@ -22,7 +24,6 @@ from covary_training.report.components import Components, Loadings, components, 
 from covary_training.report.page import write_page
 from covary_training.report.response import Response, new_probe, response
 from covary_training.report.sensors import LOSSES, sensors
-from covary_training.report.wording import number
 from covary_training.run import Trained
 from covary_training.target_models import TargetModel
 from covary_training.vif import vif
@@ -34,6 +35,7 @@ MAP_ROWS = 1500
 class TargetView:
     fitted: TargetModel
     pairs: Pairs
+    outliers: list[Outlier]
     response: Response
     components: Components | None
 
@@ -74,7 +76,7 @@ def write_training_report(trained: Trained, path: Path) -> None:
             unused=alerts.timeline.stretches(unused.values),
             sensors=tags,
             by_harm=sorted(tags, key=lambda s: (LOSSES.index(s.loss), -s.harm, -s.tag.rebuild_error)),
-            maps=_maps(trained, alerts, factors),
+            maps=_maps(trained, factors),
             correlations=_correlations(names, sample, factors),
         )
 
@@ -100,8 +102,10 @@ def _target(trained: Trained, fitted: TargetModel, timed: bool) -> TargetView:
     probe = new_probe(trained.inputs, fitted)
     signs = dict[str, str](trained.history.config.targets[target.name].gains)
     manifest = trained.model.manifest
-    readable = components(manifest, probe, sensor.readable)
-    return TargetView(fitted, pairs, response(manifest, probe, signs), readable)
+    readable = components(manifest, probe)
+    return TargetView(
+        fitted, pairs, outliers(trained.history, trained.inputs, fitted), response(manifest, probe, signs), readable
+    )
 
 
 def _inflation(names: list[str], sample: Floats) -> dict[str, float]:
@@ -114,7 +118,7 @@ def _correlations(names: list[str], sample: Floats, factors: Floats) -> Loadings
     return loadings(names, [f"factor {k + 1}" for k in range(v.shape[1])], x.T @ v / len(x))
 
 
-def _maps(trained: Trained, alerts: AlertView, factors: Floats) -> list[FactorMap]:
+def _maps(trained: Trained, factors: Floats) -> list[FactorMap]:
     """The first two factors, coloured by time and by the first target. A lone factor is drawn against the row."""
     replay = trained.replay
     x, y = (factors[:, 0], factors[:, 1]) if factors.shape[1] > 1 else ((replay.rows + 1).astype(float), factors[:, 0])
@@ -128,6 +132,6 @@ def _maps(trained: Trained, alerts: AlertView, factors: Floats) -> list[FactorMa
         known = known[thinned(len(known), MAP_ROWS)]
         edges = np.quantile(shade[known], np.linspace(0, 1, len(RAMP) + 1))
         chart = map_chart(x[known], y[known], np.searchsorted(edges[1:-1], shade[known]))
-        ends = [alerts.when(edge) for edge in edges[[0, -1]]] if name is None else []
+        ends = [replay.log.when(edge) for edge in edges[[0, -1]]] if name is None else []
         maps.append(FactorMap(name, chart, ends or [number(edge, np.ptp(edges)) for edge in edges]))
     return maps

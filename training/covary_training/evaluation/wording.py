@@ -4,7 +4,11 @@ import math
 
 import pandas as pd
 
+from covary.arrays import Floats
+from covary.bundle.manifest import Tag
+from covary.events import Involved
 from covary.rows import Reason
+from covary_training.evaluation.tag_trust import is_checked
 
 UNKNOWN = "–"
 _CAUSES = {
@@ -17,6 +21,16 @@ _CAUSES = {
     Reason.REPEATED: "time repeated",
     Reason.TOO_FEW_TAGS: "too few trusted tags",
     Reason.BIAS_AT_LIMIT: "lab bias at its limit",
+}
+_FAILINGS = {
+    "offset": "had an offset",
+    "drift": "drifted",
+    "noise": "was noisy",
+    "stuck": "was stuck",
+    "spike": "spiked",
+    "bad_quality": "had bad quality",
+    "instrument_range": "was beyond the instrument’s range",
+    "inconsistent": "was at odds with the other tags",
 }
 _TIME_FORMATS = {86400: "%Y-%m-%d", 60: "%Y-%m-%d %H:%M", 1: "%Y-%m-%d %H:%M:%S"}
 _SPANS = (("days", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -63,9 +77,46 @@ def span(rows: float, period: float | None) -> str:
     return f"{seconds / size:,.0f} {unit}" if seconds >= 10 * size else f"{seconds / size:.2g} {unit}"
 
 
-def moment(seconds: float, grain: int) -> str:
-    """A time since 1970, without the parts that are zero on every row. `grain` is an `AlertLog`'s."""
-    return str(pd.Timestamp(round(seconds), unit="s").strftime(_TIME_FORMATS[grain]))
+def grain(times: Floats, most: int = max(_TIME_FORMATS)) -> int:
+    """Seconds: the times of all rows may be whole days, or whole minutes."""
+    return next((size for size in _TIME_FORMATS if size <= most and not (times % size).any()), 1)
+
+
+def moment(place: float, grain: int | None) -> str:
+    """A time since 1970, without the parts that are zero on every row. With no `grain`, a row."""
+    if grain is None:
+        return f"row {place + 1:,.0f}"
+    return str(pd.Timestamp(round(place), unit="s").strftime(_TIME_FORMATS[grain]))
+
+
+def failing(fault: str) -> str:
+    """The cause of a `suspect` event, as a verb."""
+    return _FAILINGS.get(fault) or f"was {fault.replace('_', ' ')}"
+
+
+def expected(tag: Tag, involved: Involved) -> float | None:
+    """The corrected value of a tag that the others cannot check follows its own reading, and would vouch for it."""
+    return involved.expected if is_checked(tag) else None
+
+
+def error(tag: Tag, involved: Involved) -> float | None:
+    """How far it reads high; judged by its own past, if the others cannot check it."""
+    if involved.measured is not None and (value := expected(tag, involved)) is not None:
+        return involved.measured - value
+    return involved.offset if "inconsistent" in involved.causes else None
+
+
+def reading(tag: Tag, involved: Involved) -> str:
+    if involved.measured is None:
+        return "had no value"
+    if tag.levels:
+        return "was at a level not seen in training"
+    unit, value = f" {tag.engineering_unit}".rstrip(), expected(tag, involved)
+    text, size = f"read {number(involved.measured, tag.scale)}{unit}", error(tag, involved)
+    if value is not None and size is not None:
+        return f"{text}, expected {number(value, tag.scale)} ({signed(size, tag.scale)})"
+    text += "" if size is None else f", off by about {signed(size, tag.scale)}"
+    return text + ("; no expected value could be found" if is_checked(tag) else "; the other tags cannot check it")
 
 
 def cause(reason: Reason) -> str:
