@@ -40,8 +40,8 @@ def period_options(command: Command) -> Command:
     )
 
 
-def _spare_bundles(_context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
-    if path.resolve().suffix not in (".csv", ".parquet"):  # a bundle has neither, and the import is slow
+def _spare_bundles(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.resolve().suffix not in (".csv", ".parquet"):  # a bundle has neither, and the import is slow
         from covary_training.pipeline import is_bundle_file
 
         if is_bundle_file(path):
@@ -49,9 +49,9 @@ def _spare_bundles(_context: click.Context, _parameter: click.Parameter, path: P
     return path
 
 
-def output_option(text: str) -> Callable[[Command], Command]:
+def output_option(text: str, required: bool = True) -> Callable[[Command], Command]:
     file = click.Path(dir_okay=False, path_type=Path)
-    return click.option("-o", "--output", required=True, type=file, callback=_spare_bundles, help=text)
+    return click.option("-o", "--output", required=required, type=file, callback=_spare_bundles, help=text)
 
 
 def flag(field: str) -> str:

@@ -34,6 +34,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "max_waiting_calls": (_COUNT, "Refuse calls while this many wait."),
     "max_waiting_values": (_COUNT, "Refuse batches while this many values (rows times tags) wait."),
     "max_stream_mb": (_COUNT, "The memory, in MiB, for all streams' requests whose replies are not yet sent."),
+    "shadow_units": (_COUNT, "The most units of a model that its shadow follows."),
     "unit_timeout": (click.FloatRange(min=1), "Seconds of silence before a unit is unlisted. Its state stays."),
     "reload_interval": (click.FloatRange(min=0.01), "Seconds between looks at the models and credentials."),
     "drain_delay": (_SECONDS, "Seconds to go on serving, not ready, after SIGTERM."),

@@ -10,15 +10,16 @@ from functools import lru_cache
 from pathlib import Path
 
 import covary
+from covary.bundle.storage import MANIFEST, SHADOW
 from covary.names import listing
 from covary_service.errors import NotFound, Unavailable, WrongVersion
 from covary_service.observability.logs import log
 from covary_service.wire.answers import ColumnNames
 
-_MANIFEST = "manifest.json"
 _GRACE = 5.0  # seconds for which a folder may be gone, so that `rm -r` and `cp -r` replace a model with no failed call
 
 Signature = tuple[object, ...]
+Folders = dict[str, tuple[Path, Signature]]
 
 
 class ServedModel:
@@ -32,6 +33,7 @@ class ServedModel:
         self.names = ColumnNames(model.schema.tags, model.schema.targets)
         self.width = len(model.schema.tags)
         self.positions = lru_cache(maxsize=64)(model.schema.positions)  # callers send the same names every time
+        self.shadow: Callable[..., None] | None = None  # `ShadowRun.offer`, while a candidate runs beside it
 
 
 class Registry:
@@ -40,6 +42,7 @@ class Registry:
             raise ValueError(f"the model repository {str(root)!r} is not a folder")
         self.models: dict[str, ServedModel] = {}
         self.errors: dict[str, str] = {}  # why a folder's present contents are not in service
+        self.shadows: Folders = {}  # by the name of their model
         self.failures: Counter[str] = Counter()
         self.scanned = False
         self._root = root
@@ -73,7 +76,7 @@ class Registry:
 
     async def refresh(self) -> None:
         try:
-            found = await asyncio.to_thread(_scan, self._root)
+            found, self.shadows = await asyncio.to_thread(_scan, self._root)
         except OSError as error:
             if self._readable:
                 log("repository_unreadable", logging.ERROR, error=str(error))
@@ -86,17 +89,19 @@ class Registry:
             if signature != self._signatures.get(name):
                 # Taken before the load: files that change meanwhile are loaded again on the next look.
                 self._signatures[name] = signature
-                await self._load(name, folder)
+                await self._load(name, folder, signature)
         for name in [name for name, seen in self._last_seen.items() if now - seen > _GRACE]:
             self._unload(name)
         self.scanned = True
         await self._on_change()
 
-    async def _load(self, name: str, folder: Path) -> None:
+    async def _load(self, name: str, folder: Path, signature: Signature) -> None:
         previous = self.models[name].version if name in self.models else None
         try:
             served = await asyncio.to_thread(lambda: ServedModel(name, covary.load(folder)))
         except Exception as error:  # whatever is wrong with one bundle, the others stay in service
+            if await asyncio.to_thread(_signature, folder) != signature:
+                return  # it was replaced while it was read, which is no fault of either version
             self.errors[name] = str(error) or type(error).__name__
             self.failures[name] += 1
             log("model_load_failed", logging.ERROR, model=name, error=self.errors[name], in_service=previous)
@@ -113,20 +118,28 @@ class Registry:
             log("model_unloaded", model=name)
 
 
-def _scan(root: Path) -> dict[str, tuple[Path, Signature]]:
-    """Each model's folder, and a value that changes when its files do."""
-    if os.path.exists(root / _MANIFEST):
-        name = Path(os.path.abspath(root)).name
-        return {name: (root, _signature(root))}
+def _scan(root: Path) -> tuple[Folders, Folders]:
+    """Each model's folder and each shadow's, with a value that changes when its files do."""
+    folders = _model_folders(root)
+    shadows = {name: folder / SHADOW for name, folder in folders.items() if os.path.exists(folder / SHADOW / MANIFEST)}
+    models, candidates = (
+        {name: (path, _signature(path)) for name, path in each.items()} for each in (folders, shadows)
+    )
+    return models, candidates
+
+
+def _model_folders(root: Path) -> dict[str, Path]:
+    if os.path.exists(root / MANIFEST):
+        return {Path(os.path.abspath(root)).name: root}
     # Hidden folders are copies under way, or the real files behind a Kubernetes volume's links.
     names = [name for name in sorted(os.listdir(root)) if name[0] != "." and name != "lost+found"]
-    folders = [root / name for name in names if name.isprintable() and os.path.isdir(root / name)]
-    return {folder.name: (folder, _signature(folder)) for folder in folders}
+    return {name: root / name for name in names if name.isprintable() and os.path.isdir(root / name)}
 
 
 def _signature(folder: Path) -> Signature:
     try:
-        stats = [os.stat(path) for path in sorted(folder.iterdir()) if path.is_file()]  # through links
+        files = [path for path in sorted(folder.iterdir()) if path.name[0] != "." and path.is_file()]
+        stats = [os.stat(path) for path in files]  # through links
     except OSError as error:
         return (error.errno,)
     return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)

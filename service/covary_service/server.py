@@ -31,6 +31,9 @@ from covary_service.rpc.scoring import PATH, ScoringServicer
 from covary_service.rpc.units import UnitServicer
 from covary_service.security import Access
 from covary_service.settings import Settings
+from covary_service.shadow.metrics import ShadowMetrics
+from covary_service.shadow.runs import Shadows
+from covary_service.shadow.servicer import ShadowServicer
 from covary_service.stores import open_store
 from covary_service.stores.backups import Backups
 from covary_service.stores.sqlite import SqliteStore
@@ -93,6 +96,9 @@ class Server:
             metrics=self.metrics,
         ).add_to(self._handlers)
         InferenceServicer(self.registry, self.scheduler, self.ready).add_to(self._handlers)
+        self.shadows = Shadows(self.registry, settings)
+        self.metrics.include(ShadowMetrics(self.shadows))
+        ShadowServicer(self.registry, self.shadows).add_to(self._handlers)
 
     def ready(self) -> bool:
         return self.registry.scanned and bool(self.registry.models) and not self._stopping.is_set()
@@ -111,7 +117,7 @@ class Server:
         await self.registry.refresh()
         self.tracker.restore(arrivals)
         tasks += map(asyncio.create_task, (self.registry.watch(settings.reload_interval), self.tracker.maintain()))
-        tasks.append(asyncio.create_task(self.access.watch()))
+        tasks += map(asyncio.create_task, (self.access.watch(), self.shadows.maintain()))
         if isinstance(self.store, SqliteStore):
             backups = Backups(self.store, self.scheduler.exclusive)
             tasks.append(asyncio.create_task(backups.maintain(settings.backup_interval)))

@@ -46,6 +46,7 @@ class Settings:
     max_waiting_calls: int = 4096
     max_waiting_values: int = 8_000_000
     max_stream_mb: int = 512
+    shadow_units: int = 20
     unit_timeout: float = 86_400.0
     reload_interval: float = 1.0
     drain_delay: float = 0.0

@@ -169,6 +169,7 @@ def test_rebaseline_accepts_an_approved_shift_and_still_catches_faults(here):
     assert plants.flagged(out)[900:1200].mean() < 0.05 and (out["suspect"][1205:] == "T3").mean() > 0.95
     table = run("compare", "model", "new", "shifted.csv")
     assert old.version in table and new.version in table and "y error" in table
+    assert "On 599 rows" in table and "The candidate was trained on 901 of the 1,500 rows" in table
 
 
 def test_rebaseline_will_not_trust_a_sensor_that_reads_wrong(here):

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from covary.arrays import Bools, Floats
-from covary.bundle import storage
+from covary.bundle import provenance, storage, versions
 from covary.bundle.graphs import GraphSession
+from covary.bundle.history import HISTORY
 from covary.bundle.manifest import Calculated, Limits, Manifest
+from covary.bundle.storage import CONFIG, REPORT
 from covary.checks.feed import fit_pace_limit
 from covary.engine import Engine
 from covary.frames import seconds, to_rows
@@ -22,7 +25,7 @@ from covary.names import folded
 from covary.prediction import lag_errors
 from covary.rows import Rows
 from covary.schema import Schema
-from covary_tables import ReadOptions, read, read_units
+from covary_tables import ReadOptions, Table, read, read_units
 from covary_training.commissioning import PlantHistory, commission
 from covary_training.commissioning.history import SMALLEST
 from covary_training.commissioning.periods import segments
@@ -40,7 +43,6 @@ from covary_training.target_models import TargetModel, fit_target, repaired_inpu
 
 LAB_WINDOW_SECONDS, LAB_WINDOW_ROWS = 2 * 86400, 2048  # the default is the longer of these
 SELF_TEST_ROWS, LAG_ERROR_ROWS = 6, 200
-REPORT, CONFIG = "report.html", "config.toml"
 
 Progress = Callable[[str], None]
 
@@ -68,6 +70,8 @@ def train(
     reading: Mapping[str, Any] | None = None,
     report: bool = True,
     force: bool = False,
+    hold_out: float = 0.0,
+    parent: str | None = None,
     progress: Progress = lambda _: None,
     understood: Progress = lambda _: None,
 ) -> Trained:
@@ -76,12 +80,15 @@ def train(
     The other arguments add to `config`. `reading` takes the fields of `covary_tables.ReadOptions`.
     `model` is the kind to serve alone. `unit_column` tells like units apart; if no file has it, each is a unit.
     `understood` is told how the files were read, before anything is learned from them.
+    `hold_out` is the share of each unit's last rows to leave unseen. `parent` is the version that this one follows.
     A FAIL verdict raises `NotFitToDeploy` and leaves any model in `output` as it is, unless `force` is given.
     """
     paths = tuple(map(Path, [files] if isinstance(files, str | Path) else files))
     folder = Path(output)
     if folder.is_file():
         raise ValueError(f"{folder} is a file; a bundle is a folder")
+    if not 0 <= hold_out < 1:
+        raise ValueError(f"hold_out is {hold_out}; it must be a share from 0 to under 1")
     settings = _combined(config, targets, ignore, {**(reading or {}), **({"time": time} if time else {})})
     if model:
         kind = validated(ModelSettings, dict(settings.model) | {"kind": model}, "the request")
@@ -90,15 +97,16 @@ def train(
     progress(f"reading {', '.join(path.name for path in paths)}")
     options: dict[str, Any] = settings.reading
     if settings.unit_column:
-        table, units = stacked(
-            *read_units(paths, settings.unit_column, ReadOptions(**options), sparse=list(settings.targets))
-        )
+        column, tables = read_units(paths, settings.unit_column, ReadOptions(**options), sparse=list(settings.targets))
+        table, units = stacked(column, {name: _earlier(table, hold_out) for name, table in tables.items()})
     else:
-        table, units = read(paths, ReadOptions(**options), sparse=list(settings.targets)), Units()
+        table, units = _earlier(read(paths, ReadOptions(**options), sparse=list(settings.targets)), hold_out), Units()
     understood("\n".join(table.summary))
     history = commission(table, settings, units)
     manifest = _described(history)
     rows = measured_rows(manifest, history.table.frame, history.usable)
+    learned_from = (provenance.record("training", manifest, rows, history.usable),)
+    manifest = manifest.model_copy(update={"learned_from": learned_from, "parent": parent})
     running = rows.values if history.usable.all() else rows.values[history.usable]
 
     progress(f"learning how {len(history.tags):,} tags move together over {len(running):,} rows")
@@ -136,31 +144,32 @@ def train(
     verdict = verdict_code(findings)
     manifest = manifest.model_copy(update={"verdict": verdict, "forced": force and verdict == "fail"})
     draft, refused = storage.Bundle(manifest, monitor.learned, graphs), verdict == "fail" and not force
-    if refused:
-        written, report_file, config_file = Model(draft), _failed_file(folder, REPORT), _failed_file(folder, CONFIG)
-        report_file.parent.mkdir(parents=True, exist_ok=True)
-    else:
-        progress(f"writing {folder}")
-        _failed_file(folder, REPORT).unlink(missing_ok=True)  # it would be taken for this model's
-        written, report_file, config_file = publish(draft, test_rows, folder), folder / REPORT, folder / CONFIG
-    report_file.unlink(missing_ok=True)  # it describes an earlier run
-    trained = Trained(
-        model=written,
-        folder=folder,
-        files=paths,
-        history=history,
-        monitor=monitor,
-        replay=replay,
-        inputs=inputs,
-        target_models=tuple(target_models),
-        findings=tuple(findings),
-        config_file=write_proposed(history, findings, config_file),
-        report_file=report_file if report else None,
-    )
-    if report:
-        from covary_training.report.training import write_training_report  # matplotlib takes half a second to load
+    with nullcontext() if refused else versions.overwriting(folder, "covary train"):
+        if refused:
+            written, report_file, config_file = Model(draft), _failed_file(folder, REPORT), _failed_file(folder, CONFIG)
+            report_file.parent.mkdir(parents=True, exist_ok=True)
+        else:
+            progress(f"writing {folder}")
+            _failed_file(folder, REPORT).unlink(missing_ok=True)  # it would be taken for this model's
+            written, report_file, config_file = publish(draft, test_rows, folder), folder / REPORT, folder / CONFIG
+        report_file.unlink(missing_ok=True)  # it describes an earlier run
+        trained = Trained(
+            model=written,
+            folder=folder,
+            files=paths,
+            history=history,
+            monitor=monitor,
+            replay=replay,
+            inputs=inputs,
+            target_models=tuple(target_models),
+            findings=tuple(findings),
+            config_file=write_proposed(history, findings, config_file),
+            report_file=report_file if report else None,
+        )
+        if report:
+            from covary_training.report.training import write_training_report  # matplotlib takes half a second to load
 
-        write_training_report(trained, report_file)
+            write_training_report(trained, report_file)
     if refused:
         raise NotFitToDeploy(trained)
     return trained
@@ -169,7 +178,7 @@ def train(
 def is_bundle_file(path: Path) -> bool:
     """Whether `path` is one of the files that make up a bundle, or that training put beside them."""
     path = path.resolve()
-    own = path.name in (storage.MANIFEST, REPORT, CONFIG) or path.suffix in (".onnx", ".npz")
+    own = path.name in (storage.MANIFEST, REPORT, CONFIG, HISTORY) or path.suffix in (".onnx", ".npz")
     return own and (path.parent / storage.MANIFEST).is_file()
 
 
@@ -200,6 +209,14 @@ def measured_rows(manifest: Manifest, frame: pd.DataFrame, usable: Bools) -> Row
         if np.isnan(column).all():
             raise ValueError(f"tag {tag.name!r} has no value that is within its range and not a sentinel code")
     return rows
+
+
+def earlier_rows(frame: pd.DataFrame, hold_out: float) -> pd.DataFrame:
+    return frame.iloc[: math.ceil((1 - hold_out) * len(frame))]
+
+
+def _earlier(table: Table, hold_out: float) -> Table:
+    return replace(table, frame=earlier_rows(table.frame, hold_out)) if hold_out else table
 
 
 def _combined(

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from covary.monitor.decoder import Decoder
 from covary.monitor.parameters import MonitorArrays
 
 MANIFEST = "manifest.json"
+REPORT, CONFIG = "report.html", "config.toml"  # they lie beside a bundle, and are not needed to serve it
+SHADOW = "shadow"  # a folder inside a model's, with a candidate that the server runs beside it
 _PART = re.compile(r"(monitor|predict|arrays)-([0-9a-f]{16})\.(onnx|npz)")
 
 
@@ -34,6 +37,14 @@ class Bundle:
 
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+def version_in(folder: Path) -> str | None:
+    """Of the bundle in a folder, whole or not; None if it has no manifest."""
+    try:
+        return checksum((folder / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def read(folder: Path) -> Bundle:
@@ -78,13 +89,28 @@ def write(bundle: Bundle, folder: Path) -> None:
     np.savez_compressed(packed, **arrays)
     parts = {"arrays": packed.getvalue(), **bundle.graphs}
     names = {part: f"{part}-{checksum(data)}.{'npz' if part == 'arrays' else 'onnx'}" for part, data in parts.items()}
-    folder.mkdir(parents=True, exist_ok=True)
-    for part, data in parts.items():
-        replace_file(folder / names[part], data)
     manifest = bundle.manifest.model_copy(update={"files": names})
-    replace_file(folder / MANIFEST, manifest.model_dump_json(indent=1).encode() + b"\n")
+    text = manifest.model_dump_json(indent=1).encode() + b"\n"
+    _install(folder, {names[part]: data for part, data in parts.items()}, text)
+
+
+def copy(source: Path, folder: Path, version: str) -> None:
+    """Byte for byte, so that the version stays, whatever the format. A part that is damaged or missing is left out."""
+    text, parts = (source / MANIFEST).read_bytes(), {}
+    if checksum(text) != version:
+        raise BundleError(f"{source} no longer holds version {version}; try again")
+    for named in _PART.finditer(text.decode(errors="replace")):
+        with suppress(BundleError):
+            parts[named[0]] = _verified(source, named[0])
+    _install(folder, parts, text)
+
+
+def _install(folder: Path, parts: dict[str, bytes], manifest: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in (parts | {MANIFEST: manifest}).items():
+        replace_file(folder / name, data)
     for path in folder.iterdir():
-        if _PART.fullmatch(path.name) and path.name not in names.values():
+        if _PART.fullmatch(path.name) and path.name.encode() not in manifest:
             path.unlink()
 
 

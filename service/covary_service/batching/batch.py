@@ -73,14 +73,14 @@ def current_state(served: ServedModel, stored: StoredUnit, unit: str) -> State:
 
 def score(served: ServedModel, batches: Sequence[UnitBatch], store_up: bool = True) -> list[ScoredBatch]:
     """Without `store_up` the states did not come from the store, and every answer says so."""
-    parts = [_joined([call.rows for call in batch.calls]) for batch in batches]
+    parts = [joined_rows([call.rows for call in batch.calls]) for batch in batches]
     states = [current_state(served, batch.before, batch.key.unit) for batch in batches]
     if len(batches) == 1:
         results, state = served.model.step(states[0], parts[0])
         by_unit, states = [results], [state]
     else:
         bounds = np.cumsum([0, *(len(part.values) for part in parts)])
-        results, states = served.model.step_many(states, _joined(parts), bounds)
+        results, states = served.model.step_many(states, joined_rows(parts), bounds)
         by_unit = [results.part(start, stop) for start, stop in pairwise(bounds.tolist())]
     if not store_up:
         results.distrust(Reason.STATE_UNAVAILABLE)
@@ -101,7 +101,7 @@ def score(served: ServedModel, batches: Sequence[UnitBatch], store_up: bool = Tr
     return scored
 
 
-def _joined(parts: Sequence[Rows]) -> Rows:
+def joined_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     values, times, distrusted, ages = zip(*parts, strict=True)

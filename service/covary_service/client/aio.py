@@ -107,6 +107,9 @@ class AsyncClient(Connection):
     async def describe(self, model: str) -> pb.DescribeModelResponse:
         return cast(pb.DescribeModelResponse, await self._call("DescribeModel", pb.DescribeModelRequest(model=model)))
 
+    async def shadow(self, model: str) -> pb.GetShadowResponse:
+        return cast(pb.GetShadowResponse, await self._call("GetShadow", pb.GetShadowRequest(model=model)))
+
     async def next_sequence(self, model: str, unit: str) -> pb.NextSequenceResponse:
         request = pb.NextSequenceRequest(model=model, unit=unit)
         return cast(pb.NextSequenceResponse, await self._call("NextSequence", request))

@@ -47,6 +47,7 @@ class Client(Connection):
     score = _blocking(AsyncClient.score)
     models = _blocking(AsyncClient.models)
     describe = _blocking(AsyncClient.describe)
+    shadow = _blocking(AsyncClient.shadow)
     next_sequence = _blocking(AsyncClient.next_sequence)
     units = _blocking(AsyncClient.units)
     unit = _blocking(AsyncClient.unit)

@@ -10,6 +10,7 @@ import numpy as np
 import prometheus_client as prometheus
 from grpc import StatusCode
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from covary import commands
 from covary.rows import ALERTS, Reason, Status, reason_names
@@ -80,6 +81,9 @@ class Metrics:
 
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         prometheus.Gauge(f"covary_{name}", description, registry=self._collectors).set_function(read)
+
+    def include(self, collector: Collector) -> None:
+        self._collectors.register(collector)
 
     def refused(self, method: str, code: StatusCode) -> None:
         self._refusals[method, code.name] += 1

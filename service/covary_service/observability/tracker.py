@@ -127,6 +127,8 @@ class UnitTracker:
         if batch.key.unit:
             if store_up:
                 _log_restart(batch, tracked, served)
+                if served.shadow:
+                    served.shadow(batch.key.unit, batch.before.state, scored)
             last = LastRow(served, batch.calls[-1].rows.values[-1], results, scored.state)
             tracked.last, tracked.moved = last.detached() if len(statuses) > 1 else last, False
         for event in scored.events:
@@ -137,6 +139,8 @@ class UnitTracker:
 
     def amend(self, key: UnitKey, served: ServedModel, state: State) -> None:
         """Show the effect of a lab result or a command before the next row comes."""
+        if served.shadow:
+            served.shadow(key.unit, state)
         tracked = self.units.get(key)
         if tracked and tracked.last and tracked.last.served.version == served.version:
             tracked.last = tracked.last._replace(state=state)

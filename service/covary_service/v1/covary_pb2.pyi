@@ -694,3 +694,54 @@ class ForgetUnitResponse(_message.Message):
     KNOWN_UNIT_FIELD_NUMBER: _ClassVar[int]
     known_unit: bool
     def __init__(self, known_unit: bool = ...) -> None: ...
+
+class GetShadowRequest(_message.Message):
+    __slots__ = ("model",)
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    def __init__(self, model: _Optional[str] = ...) -> None: ...
+
+class GetShadowResponse(_message.Message):
+    __slots__ = ("live_version", "candidate_version", "started", "rows", "learned_rows", "skipped_rows", "live_rows", "candidate_rows", "lab_results", "recent")
+    class LiveRowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class CandidateRowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class LabResultsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    LIVE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    LEARNED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    LIVE_ROWS_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATE_ROWS_FIELD_NUMBER: _ClassVar[int]
+    LAB_RESULTS_FIELD_NUMBER: _ClassVar[int]
+    RECENT_FIELD_NUMBER: _ClassVar[int]
+    live_version: str
+    candidate_version: str
+    started: float
+    rows: int
+    learned_rows: int
+    skipped_rows: int
+    live_rows: _containers.ScalarMap[str, int]
+    candidate_rows: _containers.ScalarMap[str, int]
+    lab_results: _containers.ScalarMap[str, bytes]
+    recent: _containers.RepeatedCompositeFieldContainer[PackedRows]
+    def __init__(self, live_version: _Optional[str] = ..., candidate_version: _Optional[str] = ..., started: _Optional[float] = ..., rows: _Optional[int] = ..., learned_rows: _Optional[int] = ..., skipped_rows: _Optional[int] = ..., live_rows: _Optional[_Mapping[str, int]] = ..., candidate_rows: _Optional[_Mapping[str, int]] = ..., lab_results: _Optional[_Mapping[str, bytes]] = ..., recent: _Optional[_Iterable[_Union[PackedRows, _Mapping]]] = ...) -> None: ...

@@ -60,6 +60,11 @@ class CovaryServiceStub(object):
                 request_serializer=covary__service_dot_v1_dot_covary__pb2.DescribeModelRequest.SerializeToString,
                 response_deserializer=covary__service_dot_v1_dot_covary__pb2.DescribeModelResponse.FromString,
                 _registered_method=True)
+        self.GetShadow = channel.unary_unary(
+                '/covary.v1.CovaryService/GetShadow',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.GetShadowRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.GetShadowResponse.FromString,
+                _registered_method=True)
         self.ListUnits = channel.unary_unary(
                 '/covary.v1.CovaryService/ListUnits',
                 request_serializer=covary__service_dot_v1_dot_covary__pb2.ListUnitsRequest.SerializeToString,
@@ -121,6 +126,13 @@ class CovaryServiceServicer(object):
 
     def DescribeModel(self, request, context):
         """Gives a model's tags and targets. Needs any right.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetShadow(self, request, context):
+        """Tells how a candidate in shadow has done beside the live model. Needs `read`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -188,6 +200,11 @@ def add_CovaryServiceServicer_to_server(servicer, server):
                     servicer.DescribeModel,
                     request_deserializer=covary__service_dot_v1_dot_covary__pb2.DescribeModelRequest.FromString,
                     response_serializer=covary__service_dot_v1_dot_covary__pb2.DescribeModelResponse.SerializeToString,
+            ),
+            'GetShadow': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetShadow,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.GetShadowRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.GetShadowResponse.SerializeToString,
             ),
             'ListUnits': grpc.unary_unary_rpc_method_handler(
                     servicer.ListUnits,
@@ -351,6 +368,33 @@ class CovaryService(object):
             '/covary.v1.CovaryService/DescribeModel',
             covary__service_dot_v1_dot_covary__pb2.DescribeModelRequest.SerializeToString,
             covary__service_dot_v1_dot_covary__pb2.DescribeModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetShadow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/GetShadow',
+            covary__service_dot_v1_dot_covary__pb2.GetShadowRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.GetShadowResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from covary_training.evaluation.files import DataFiles
-from covary_training.maintenance import rebaseline
+from covary_training.maintenance.baseline import rebaseline
 from tests import plants
 from tests.training.report.pages import training_page
 
@@ -75,7 +75,7 @@ def test_gross_outliers_do_not_hide_a_useless_model(tmp_path):
 
 def test_new_limits_leave_out_a_shutdown(unbroken, tmp_path):
     history(0.0).to_csv(tmp_path / "approved.csv")
-    model = rebaseline(unbroken.model, DataFiles([tmp_path / "approved.csv"]), tmp_path / "new")
+    model = rebaseline(unbroken.model, DataFiles([tmp_path / "approved.csv"]), tmp_path / "new").candidate
     assert min(tag.low for tag in model.manifest.tags) > 90
 
 

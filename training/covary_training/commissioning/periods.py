@@ -39,10 +39,14 @@ def segments(frame: pd.DataFrame, usable: Bools, period: float | None, unit_star
     return np.append(0, np.cumsum(broken))
 
 
+def rows_within(frame: pd.DataFrame, start: Moment, end: Moment) -> Bools:
+    return (_position(frame, start) >= 0) & (_position(frame, end, closing=True) <= 0)
+
+
 def usable_rows(frame: pd.DataFrame, config: Config) -> tuple[Bools, list[Finding]]:
     usable, findings = np.ones(len(frame), bool), []
     for start, end in config.exclude:
-        inside = (_position(frame, start) >= 0) & (_position(frame, end, closing=True) <= 0)
+        inside = rows_within(frame, start, end)
         if not inside.any():
             raise ValueError(f"the excluded period from {start} to {end} holds no row")
         usable &= ~inside

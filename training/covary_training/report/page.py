@@ -17,7 +17,11 @@ MOST_LINES = 300  # in a list that names every item
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    replace_file(path, _environment().get_template(template).render(context).encode(errors="replace"))
+    replace_file(path, render_page(template, **context))
+
+
+def render_page(template: str, **context: object) -> bytes:
+    return _environment().get_template(template).render(context).encode(errors="replace")
 
 
 @cache

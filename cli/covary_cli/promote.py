@@ -1,0 +1,180 @@
+"""Changing what a model's folder serves: `covary promote`, `retrain`, `rollback`, `versions` and `shadow`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from covary_cli.maintain import evidence_options
+from covary_cli.options import FILE, FOLDER, Command, files_argument, lab_delay_option, reading_options
+from covary_cli.progress import show_progress
+
+if TYPE_CHECKING:
+    from covary.bundle.history import Change
+
+_folder = click.argument("folder", metavar="MODEL_FOLDER", type=FOLDER)
+_candidate = click.argument("candidate", type=FOLDER)
+_keep = click.option(
+    "--keep-versions", type=click.IntRange(1), metavar="N", help="Earlier versions to keep, from now on; at first 10."
+)
+
+
+def _signature(command: Command) -> Command:
+    command = click.option("--note", "why", default="", help="Why, for the history.")(command)
+    return click.option("--operator", "who", envvar="COVARY_OPERATOR", help="Your name; by default, your login.")(
+        command
+    )
+
+
+@click.command()
+@_candidate
+@_folder
+@click.option("--force", is_flag=True, help="Promote it against the recommendation. The history says so.")
+@_signature
+@_keep
+@evidence_options
+def promote(candidate: Path, folder: Path, sources: Any, **options: Any) -> None:
+    """Put CANDIDATE into service in MODEL_FOLDER, if it is fit and no worse on rows of FILES that neither has learned.
+
+    Otherwise nothing changes, and the exit status is 1. The version that it replaces is kept, for `covary rollback`.
+    """
+    from covary import load
+    from covary.bundle.storage import version_in
+    from covary_training.maintenance import promotion
+
+    if version_in(folder) and version_in(folder) == version_in(candidate) and not options["force"]:
+        click.echo(f"Version {load(folder).version} is in {folder} already.")
+        return
+    change = promotion.promote(candidate, folder, sources, say=click.echo, **options)[1]
+    if change is None:
+        raise click.ClickException(f"{folder} is unchanged; --force promotes the candidate anyway")
+    _announce(folder, change)
+
+
+@click.command()
+@_folder
+@files_argument
+@click.option(
+    "--hold-out",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.2,
+    show_default=True,
+    help="The share of the last rows that is not learned, and on which the two are compared.",
+)
+@click.option("--config", type=FILE, help="Train with this TOML file; by default, as the live model was.")
+@click.option("-o", "--output", type=FOLDER, help="The candidate's folder; by default MODEL_FOLDER/candidate.")
+@click.option("--shadow", is_flag=True, help="If it holds up, run it in shadow instead of promoting it.")
+@lab_delay_option
+@_signature
+@_keep
+@reading_options
+def retrain(
+    folder: Path,
+    files: tuple[Path, ...],
+    hold_out: float,
+    config: Path | None,
+    output: Path | None,
+    shadow: bool,
+    lab_delay: int | str | None,
+    who: str | None,
+    why: str,
+    keep_versions: int | None,
+    reading: dict[str, Any],
+) -> None:
+    """Train a candidate on FILES, compare it with the model in MODEL_FOLDER, and promote it if it is no worse.
+
+    The exit status is 0 whichever model wins, and 1 if training failed or the two could not be compared.
+    """
+    from covary import load
+    from covary._numba.jit import announce_compiling
+    from covary.bundle import versions as kept
+    from covary_training.evaluation.files import DataFiles
+    from covary_training.maintenance import promotion, retraining
+
+    who, why, output = kept.signed(who, why), why or "covary retrain", output or folder / "candidate"
+    if output.resolve() == folder.resolve():
+        raise click.ClickException(f"-o would overwrite {folder} before any comparison; choose another folder")
+    announce_compiling(show_progress)
+    live, data = load(folder), DataFiles(files, reading)
+    candidate = retraining.retrain(live, data, output, hold_out, config, show_progress).model
+    if retraining.is_same(live, candidate):
+        click.echo(f"{folder} keeps its model, which was trained on these very rows.")
+        return
+    sources = promotion.Sources(data, lab_delay)
+    if shadow:
+        review = promotion.review(live, candidate, sources)
+        click.echo("\n".join(review.lines()))
+        change = kept.start_shadow(output, folder, candidate.version, who, why) if review.passed else None
+    else:
+        review, change = promotion.promote(
+            output, folder, sources, who=who, why=why, keep_versions=keep_versions, say=click.echo
+        )
+    if change:
+        _announce(folder, change)
+    elif any(finding.level == "check" for finding in review.findings):
+        raise click.ClickException(f"the two could not be compared in full, so {folder} is unchanged")
+    else:
+        click.echo(f"{folder} keeps its model. The candidate and its report are in {output}.")
+
+
+@click.command()
+@_folder
+@click.option("--to", metavar="VERSION", help="A kept version, or its first characters; by default the one before.")
+@_signature
+def rollback(folder: Path, to: str | None, who: str | None, why: str) -> None:
+    """Put the version before back into service. Given again, it goes further back."""
+    from covary.bundle import versions as kept
+
+    _announce(folder, kept.rollback(folder, to, who, why))
+
+
+@click.command()
+@_folder
+@click.argument("version", required=False)
+def versions(folder: Path, version: str | None) -> None:
+    """List the versions of a model, or give the record of one VERSION, with the paths of its bundle and report."""
+    from covary.bundle import listing
+
+    click.echo("\n".join(listing.one_version(folder, version) if version else listing.every_version(folder)))
+
+
+@click.group()
+def shadow() -> None:
+    """Run a candidate beside the live model, with no effect on answers or alerts.
+
+    `covary compare --shadow` shows how it is doing, and `covary promote --shadow` acts on that.
+    """
+
+
+@shadow.command()
+@_candidate
+@_folder
+@_signature
+def start(candidate: Path, folder: Path, who: str | None, why: str) -> None:
+    """Make CANDIDATE the shadow of the model in MODEL_FOLDER, in place of any other."""
+    from covary import load
+    from covary.bundle import versions as kept
+    from covary.evidence import Translation
+
+    live, model = load(folder), load(candidate)
+    Translation(live.schema, model.schema)  # which refuses tags that the server could not give it
+    if live.version == model.version:
+        raise click.ClickException(f"version {live.version} is the one in service")
+    _announce(folder, kept.start_shadow(candidate, folder, model.version, who, why))
+
+
+@shadow.command()
+@_folder
+def stop(folder: Path) -> None:
+    """End the shadow run. The server forgets its evidence, and the bundle stays among the kept versions."""
+    from covary.bundle import versions as kept
+
+    click.echo(f"Version {kept.stop_shadow(folder)} is no longer the shadow of {folder}.")
+
+
+def _announce(folder: Path, change: "Change") -> None:
+    if change.action == "shadow":
+        click.echo(f"Version {change.version} is now the shadow of {folder}.")
+        return
+    kept = f" It replaces {change.replaces}, which is kept." if change.replaces not in (None, change.version) else ""
+    click.echo(f"Version {change.version} is now in {folder}{', by force' * change.forced}.{kept}")
