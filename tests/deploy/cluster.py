@@ -11,7 +11,7 @@ from tests.deploy.containers import DEPLOY, run
 from tests.service.processes import free_port, program, until
 
 CHART = DEPLOY / "helm" / "covary"
-_CONTROLLERS = "statefulset,deployment,replicaset,horizontalpodautoscaling,garbagecollector"
+_CONTROLLERS = "statefulset,deployment,replicaset,job,horizontalpodautoscaling,garbagecollector"
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from tests.service.processes import Server, until
 TOKENS = {right: f"secret-{right}-0123456789" for right in ("read", "score", "operate")}
 NEEDS = {
     "score": {"Score", "ScoreStream", "NextSequence", "ModelInfer", "ModelStreamInfer"},
-    "read": {"GetUnit", "ListUnits"},
+    "read": {"GetShadow", "GetUnit", "ListUnits"},
     "operate": {"SubmitLabResult", "ApplyCommand", "ForgetUnit"},
 }
 

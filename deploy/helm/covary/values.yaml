@@ -103,6 +103,27 @@ bridge:
     limits:
       memory: 1Gi
 
+# CronJobs that run `covary retrain` on models.volume, which they must be able to write to.
+retrain:
+  enabled: false
+  image:  # built with ALL_COMMANDS=true, since the server's own cannot train
+    repository: ""
+    tag: ""  # the chart's appVersion
+    digest: ""
+  data: {}  # a volume with the historian's exports, such as {persistentVolumeClaim: {claimName: exports}}
+  # By model, such as {reactor: {files: [reactor.csv], options: [--lab-delay=8h]}}. A job may have its own `schedule`,
+  # and names its `model` if that name will not do for a CronJob.
+  jobs: {}
+  schedule: "0 3 * * 0"
+  deadline: 14400  # seconds
+  besideServer: true  # on a node of the server's, as a ReadWriteOnce volume needs
+  resources:
+    requests:
+      cpu: "1"
+      memory: 1Gi
+    limits:
+      memory: 4Gi
+
 # These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.
 serviceMonitor:
   enabled: false

@@ -50,6 +50,15 @@
 {{- fail "the NetworkPolicy would keep the bridge from its OPC UA server: set bridge.egress" -}}
 {{- end -}}
 {{- end -}}
+{{- if (.retrain).enabled -}}
+{{- if not (and .retrain.image.repository .retrain.data .retrain.jobs) -}}
+{{- fail "retraining needs retrain.image.repository (built with ALL_COMMANDS=true), retrain.data and retrain.jobs" -}}
+{{- end -}}
+{{- $writable := omit .models.volume "configMap" "secret" "projected" "image" "emptyDir" "ephemeral" -}}
+{{- if or (not $writable) (values $writable | first).readOnly -}}
+{{- fail "retraining needs a models.volume that its pods can share with the server, and write to" -}}
+{{- end -}}
+{{- end -}}
 {{- if .serviceMonitor.enabled -}}
 {{- if not (or .auth.existingSecret (has "read" (get .auth.tokens .serviceMonitor.tokenKey | default list))) -}}
 {{- fail "serviceMonitor.tokenKey must name one of auth.tokens that has the read right" -}}
