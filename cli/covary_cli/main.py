@@ -5,10 +5,10 @@ import sys
 
 import click
 
-from covary_cli import bridge, clean, demo, maintain, promote, replay, score, serve, train, unit
+from covary_cli import bridge, clean, demo, maintain, promote, replay, score, sensors, serve, train, unit
 
 _COMMANDS = [demo.demo, clean.clean, train.train, train.train_many, score.score, score.report, maintain.rebaseline]
-_COMMANDS += [maintain.compare, serve.serve, replay.replay, unit.group, bridge.bridge]
+_COMMANDS += [maintain.compare, serve.serve, replay.replay, unit.group, sensors.sensors, bridge.bridge]
 _COMMANDS += [promote.promote, promote.retrain, promote.rollback, promote.versions, promote.shadow]
 _EXTRAS = {"asyncua": "[opcua]", "cryptography": "[opcua]", "distributed": "[dask]"}
 

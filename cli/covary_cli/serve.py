@@ -20,6 +20,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "state": (str, "Where units' state is kept: an SQLite file, or a redis://, rediss:// or redis+sentinel:// URL."),
     "state_password_file": (FILE, "Holds the Redis password; or set COVARY_STATE_PASSWORD."),
     "backup_interval": (_SECONDS, "Seconds between copies of an SQLite state FILE to FILE-backup; 0 for none."),
+    "history_scale": (click.FloatRange(0.05, 20), "Keep so many times the usual number of events and trend points."),
     "tls_cert": (FILE, "The server's certificate chain, in PEM, for both ports."),
     "tls_key": (FILE, "Its private key, in PEM."),
     "tls_client_ca": (FILE, "Require client certificates signed by this authority."),

@@ -6,19 +6,18 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from covary_cli.options import connection_options, period_options, reading_options
+from covary_cli.options import connection_options, output_option, period_options, reading_options
+from covary_cli.times import SPAN, TIME_HELP, exact, read_span, read_time, to_the_second
 
 if TYPE_CHECKING:
     from covary_service import Client
     from covary_service.v1.covary_pb2 import TagChange, Unit
 
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NOT_USED = {
     "too_late": "it was sampled before the oldest prediction that the unit still keeps. Check the date and time zone; "
     "if results do take this long, train with a longer `lab_window`",
@@ -28,33 +27,11 @@ _NOT_USED = {
     "right one with the same sampling time. If it is right, take a new sample: two that agree count as a real change",
     "retracted": "this same result was retracted. To correct it, send the right value with the same sampling time",
 }
+_SIZED = ("offset", "drift")
 _ENDS: tuple[Literal["low", "high"], ...] = ("low", "high")
 _note = click.option("--note", default="", help="Why, for the log.")
+_operator = click.option("--operator", envvar="COVARY_OPERATOR", help="Your name; by default, your login.")
 _tag, _target = click.argument("tag"), click.argument("target")
-
-
-def _span(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)", text)
-    if not found:
-        raise click.BadParameter(f"{text!r} is not a span such as 30min, 8h or 2d")
-    return float(found[1]) * _SECONDS[found[2]]
-
-
-def _moment(text: str) -> float:
-    if re.fullmatch(r"-?\d+(\.\d*)?", text):
-        return float(text)
-    moment = datetime.fromisoformat(text)
-    if moment.tzinfo is None:  # a guess could match a lab result to a row that is hours away
-        raise click.BadParameter(f"{text!r} has no time zone; add Z for UTC, or an offset such as +02:00")
-    return moment.timestamp()
-
-
-def _text(seconds: float) -> str:
-    """As `_moment` reads it."""
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
-
-
-_TIME_HELP = "ISO 8601 with a zone, or seconds since 1970."
 
 
 @click.group("unit")
@@ -73,8 +50,7 @@ def _on_unit(action: Callable[..., "Unit | None"]) -> click.Command:
             if (unit := action(client, **arguments)) is not None:
                 _show(unit)
 
-    command = connection_options(run)
-    command = click.option("--operator", envvar="COVARY_OPERATOR", help="Your name; by default, your login.")(command)
+    command = _operator(connection_options(run))
     command = click.argument("model")(click.argument("unit")(command))
     name = action.__name__.strip("_").replace("_", "-")
     # Unknown options pass as arguments, so that an amount may be negative.
@@ -86,27 +62,122 @@ def _on_unit(action: Callable[..., "Unit | None"]) -> click.Command:
 @connection_options
 def list_units(model: str, connection: dict[str, Any]) -> None:
     """List the units that the server has scored lately."""
+    from covary_cli.history import status_name
     from covary_service import Client
-    from covary_service.v1.covary_pb2 import Status
 
     with Client(**connection) as client:
         for entry in client.units(model):
-            status = Status.Name(entry.last_row.status).removeprefix("STATUS_").lower()
-            status = status if entry.HasField("last_row") else "no row since the server started"
+            status = (
+                status_name(entry.last_row.status) if entry.HasField("last_row") else "no row since the server started"
+            )
             suspects = "|".join(suspect.tag for suspect in entry.last_row.suspects)
-            fields = (entry.model, entry.unit, _text(math.floor(entry.last_arrival)), status, suspects)
+            fields = (entry.model, entry.unit, to_the_second(entry.last_arrival), status, suspects)
             click.echo("\t".join(fields).rstrip())
 
 
 @_on_unit
 def show(client: "Client", model: str, unit: str) -> "Unit":
-    """Show the lab bias, the overrides in force and the latest commands."""
+    """Show the estimates, the standing alerts and their causes, the lab bias, overrides and latest commands."""
     return client.unit(model, unit)
+
+
+def _since(text: str) -> dict[str, Any]:
+    try:
+        return {"span": read_span(text)} if SPAN.fullmatch(text) else {"since": read_time(text)}
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r} is neither a span such as 12h nor a time such as 2026-03-14T08:00Z"
+        ) from None
+
+
+@_on_unit
+@click.option(
+    "--since", type=_since, metavar="SPAN|TIME", help="Such as 12h, back from the unit's last row; or a time."
+)
+@click.option("--trend", is_flag=True, help="Give the trend of estimates and indices instead.")
+@click.option("--event", type=click.IntRange(1, 2**62), metavar="ID", help="Give the tags around this event instead.")
+@output_option("A .csv file; or a .json file, which has the entries and the trend.", required=False)
+def history(
+    client: "Client",
+    model: str,
+    unit: str,
+    since: dict[str, Any] | None,
+    trend: bool,
+    event: int | None,
+    output: Path | None,
+) -> None:
+    """List the unit's alerts, suspects, lab results, commands and changes of model, with the known faults they cite."""
+    from covary_cli import history as words
+
+    if event and (trend or since):
+        raise click.UsageError("--event goes with neither --trend nor --since")
+    suffix = output.suffix.lower() if output else ""
+    if output and suffix not in (".csv", ".json"):
+        raise click.UsageError("name the output .csv or .json")
+    found = client.history(
+        model, unit, trend=trend or (suffix == ".json" and not event), event=event or 0, **since or {}
+    )
+    if event and not found.rows:
+        raise click.ClickException(f"no rows are kept for event {event}: it ends something, or is too old")
+    table = (words.onset_table if event else words.trend_table if trend else words.entry_table)(found)
+    if output:
+        words.write(found, table, output)
+        click.echo(f"Wrote {output}")
+    elif event or trend:
+        click.echo(words.as_csv(table), nl=False)
+    else:
+        click.echo("\n".join(map(words.line, found.entries)) or "Nothing has happened in that time.")
+
+
+@_on_unit
+@click.argument("words", nargs=-1, required=True, metavar="[EVENT] TEXT")
+@click.option("--note", default="", help="What was found, and what was done.")
+def label(client: "Client", model: str, unit: str, words: tuple[str, ...], note: str) -> None:
+    """Name the fault behind an event, so that like events on any unit of the model cite it.
+
+    EVENT is an id from `covary unit history`; by default, the unit's latest trouble.
+    """
+    *event, text = words
+    if (
+        len(event) > 1
+        or text.isdecimal()
+        or text.startswith("--")
+        or not all(re.fullmatch(r"[1-9]\d{0,17}", n) for n in event)
+    ):
+        raise click.UsageError('give the event\'s id, if any, and then the text in quotes, as in: 12 "filter changed"')
+    given = client.label(model, unit, text, event=int(event[0]) if event else 0, note=note)
+    click.echo(f'Event {given.event} of {to_the_second(given.time)} is labelled "{given.text}" (label {given.id}).')
+
+
+@group.command()
+@click.argument("model")
+@click.option("--delete", metavar="ID", help="Delete this label.")
+@_operator
+@connection_options
+def labels(model: str, delete: str | None, operator: str | None, connection: dict[str, Any]) -> None:
+    """List a model's known faults."""
+    from covary_service import Client
+
+    with Client(**connection, operator=operator) as client:
+        if delete is not None:
+            click.echo(f'Deleted "{client.delete_label(model, delete).text}".')
+            return
+        for each in client.labels(model):
+            fields = (
+                each.id,
+                each.text,
+                each.unit,
+                f"event {each.event}",
+                to_the_second(each.time),
+                each.who,
+                each.note,
+            )
+            click.echo("\t".join(fields).rstrip())
 
 
 @_on_unit
 @click.argument("words", nargs=-1, required=True, metavar="TARGET VALUE | FILE...")
-@click.option("--sampled-at", type=_moment, metavar="TIME", help=f"For TARGET VALUE: {_TIME_HELP}")
+@click.option("--sampled-at", type=read_time, metavar="TIME", help=f"For TARGET VALUE: {TIME_HELP}")
 @period_options
 @reading_options
 def lab(
@@ -134,7 +205,7 @@ def lab(
             outcome += ": this result is already in use, and counts once"
         elif not reply.accepted:
             refusals[reply.outcome] += 1
-        click.echo(f"{_text(moment)}  {target}  {value:.6g}  {outcome}" if sampled_at is None else outcome)
+        click.echo(f"{exact(moment)}  {target}  {value:.6g}  {outcome}" if sampled_at is None else outcome)
     if refusals:
         raise click.ClickException("\n".join(_refusal(*refusal, len(results)) for refusal in refusals.items()))
     return reply.unit
@@ -147,7 +218,7 @@ def _refusal(outcome: str, count: int, total: int) -> str:
 
 @_on_unit
 @_tag
-@click.option("--for", "span", type=_span, required=True, metavar="SPAN", help="How long, such as 8h.")
+@click.option("--for", "span", type=read_span, required=True, metavar="SPAN", help="How long, such as 8h.")
 @_note
 def take_out(client: "Client", model: str, unit: str, tag: str, span: float, note: str) -> "Unit":
     """Take a tag out of service: it is rebuilt from the others, and raises no alert."""
@@ -195,7 +266,7 @@ _bias_command("reset_bias", "Set a target's lab bias to zero.")
 
 @_on_unit
 @_target
-@click.option("--sampled-at", type=_moment, required=True, metavar="TIME", help=_TIME_HELP)
+@click.option("--sampled-at", type=read_time, required=True, metavar="TIME", help=TIME_HELP)
 @_note
 def retract_lab(client: "Client", model: str, unit: str, target: str, sampled_at: float, note: str) -> "Unit":
     """Undo a lab result."""
@@ -254,9 +325,11 @@ def forget(client: "Client", model: str, unit: str) -> None:
 
 
 def _show(unit: "Unit") -> None:
-    from covary_service.v1.covary_pb2 import Action
+    from covary_cli.history import command_words
 
     click.echo(f"model version {unit.model_version}")
+    if unit.HasField("last_row"):
+        _show_present(unit)
     if unit.state_lost:
         click.echo("state lost: check the bias and overrides, then send a lab result or run `covary unit confirm`")
     for bias in unit.biases:
@@ -265,15 +338,37 @@ def _show(unit: "Unit") -> None:
         click.echo(f"{bias.target}: bias {bias.bias:.6g}{marks}")
         click.echo(f"  error against the lab {error}; in training {bias.expected_error:.4g}")
         for result in bias.results:
-            click.echo(f"  {_text(result.sampled_at)}  {result.value:.6g}  {result.outcome}")
+            click.echo(f"  {exact(result.sampled_at)}  {result.value:.6g}  {result.outcome}")
     for tag, expiry in sorted(unit.overrides.out_of_service.items()):
-        click.echo(f"{tag}: out of service until {_text(math.floor(expiry))}")
+        click.echo(f"{tag}: out of service until {to_the_second(expiry)}")
     for tag, offset in sorted(unit.overrides.offsets.items()):
         click.echo(f"{tag}: offset {offset:.6g}")
     for done in unit.commands:
-        order = done.command
-        words = [Action.Name(order.action).removeprefix("ACTION_").lower(), order.name]
-        if order.HasField("value"):
-            is_time = words[0] in ("take_out", "retract_lab")
-            words.append(_text(math.floor(order.value)) if is_time else f"{order.value:.6g}")
-        click.echo(f"{_text(math.floor(done.when))}  {done.who}: {' '.join(words).rstrip()}  {order.note}".rstrip())
+        click.echo(f"{to_the_second(done.when)}  {command_words(done)}")
+
+
+def _show_present(unit: "Unit") -> None:
+    from covary_cli.history import cause_words, citation_words, status_name
+    from covary_service.v1.covary_pb2 import Reason
+
+    row = unit.last_row
+    reasons = ", ".join(Reason.Name(reason).removeprefix("REASON_").lower() for reason in row.reasons)
+    click.echo(f"last row {exact(row.time)}: {status_name(row.status)}" + f" ({reasons})" * bool(reasons))
+    for target, estimate in sorted(row.estimates.items()):
+        value = f"{estimate.value:.6g} (90% within {estimate.low:.6g} to {estimate.high:.6g})"
+        click.echo(
+            f"{target}: estimate {'none' if math.isnan(estimate.value) else value}, {status_name(estimate.status)}"
+        )
+    for entry in unit.alerts:
+        raised = f"since {to_the_second(entry.time)}" + f" (event {entry.id})" * bool(entry.id)
+        click.echo(f"{entry.event.kind} alert {raised}, {cause_words(entry.event)}".rstrip(", "))
+    if not unit.alerts:
+        click.echo("no alert stands")
+    for suspect in row.suspects:
+        if suspect.tag not in unit.overrides.out_of_service:
+            parts = [suspect.fault.replace("_", " ") + f" of {suspect.offset:+.4g}" * (suspect.fault in _SIZED)]
+            parts += [f"{suspect.probability:.0%} likely"] * (suspect.probability < 1)
+            parts += [f"should read {suspect.corrected:.6g}"] * math.isfinite(suspect.corrected)
+            click.echo(f"{suspect.tag}: suspect, {', '.join(parts)}")
+    if unit.HasField("known_fault"):
+        click.echo(f"known fault: {citation_words(unit.known_fault)}")

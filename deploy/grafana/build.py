@@ -74,6 +74,20 @@ def fleet() -> list[Any]:
         number("Silent units", "No new row for five minutes.", count(f"{age} > 300"), alarm=1),
         units,
         listing("Alerts", "Firing, by covary's Prometheus rules.", labels, {"firing": firing}, 10),
+        listing(
+            "Instruments to check",
+            "On each unit's last row. A cost of 1 is an estimate's whole expected error. `covary sensors` says more.",
+            [*KEY.split(", "), "tag"],
+            {"offset": each("sensor_estimated_offset", ", tag"), "cost": each("sensor_cost", ", tag")},
+            14,
+        ).sort_by([common.TableSortByFieldState().display_name("cost").desc(True)]),
+        listing(
+            "Known faults",
+            "Present trouble that is like a labelled fault.",
+            [*KEY.split(", "), "label"],
+            {"likeness": each("known_fault_likeness", ", label")},
+            10,
+        ),
     ]
 
 
@@ -115,6 +129,8 @@ def unit() -> list[Any]:
         timeline("Reasons", "Why the row is not good.", {"{{reason}}": latest("reason", UNIT, "reason")}, present),
         trend("Measured minus corrected", "For suspect tags.", tags("sensor_deviation"), width=12),
         trend("Past the training range", "While the extrapolation alert stands.", tags("sensor_excess"), width=12),
+        trend("Estimated offsets", "Also under the alert limit.", tags("sensor_estimated_offset"), width=12),
+        trend("Cost of offsets", "In expected errors of the estimate.", tags("sensor_cost"), limit=1, width=12),
         per_target("against the lab", "Retrain when the error stays well above the expected one.", **lab),
         listing("Operators' overrides", "In force now.", ["tag"], overrides, 24).override_by_name(
             "out until", styled(unit="dateTimeAsIso")

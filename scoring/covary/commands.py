@@ -155,10 +155,6 @@ def _draft(model: Engine, state: State) -> Draft:
 
 def _logged(draft: Draft, command: Command) -> State:
     draft.overrides = draft.overrides.after(command)
-    if command.action == "accept_offset":
-        clock = draft.part("clock")[0, 0]
-        since = draft.overrides.accepted_at | {command.name: float(clock.time if clock.timed else command.when)}
-        draft.overrides = draft.overrides.model_copy(update={"accepted_at": since})
     return draft.finished()
 
 
@@ -183,6 +179,8 @@ def _on_tag(model: Engine, draft: Draft, command: Command) -> Command:
         value = float(sensor.operator_offset + seen.error + seen.slow_offset) if value is None else value
         draft.part("normal")[j, 0].offset = 0.0  # so that undoing an acceptance leaves this total alone
         _take_from_level(model, draft, j, value - sensor.operator_offset - seen.error * seen.named)
+        clock = draft.part("clock")[0, 0]
+        draft.overrides = draft.overrides.accepting(spec.name, value, clock.time if clock.timed else None, command.when)
     # The hypotheses are made again from the suspects that are left.
     seen.named, sensor.raw, draft.part("progress")[0, 0].live = 0.0, math.nan, 0.0
     return command.model_copy(update={"name": spec.name, "value": value})

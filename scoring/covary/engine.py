@@ -151,9 +151,7 @@ class Engine:
         for name, offset in zip(self.schema.tags, accepted.tolist(), strict=True):
             if offset != overrides.offsets.get(name, 0.0):
                 then = self.layout.view(values, "normal")[self.schema.position(name), 0].since or now.time
-                overrides = overrides.with_offset(name, offset, overrides.absorbed.get(name, 0.0))
-                since = overrides.accepted_at | {name: float(then if now.timed else time.time())}
-                overrides = overrides.model_copy(update={"accepted_at": since})
+                overrides = overrides.accepting(name, offset, then if now.timed else None, time.time())
         return overrides
 
     def times(self, state: State, rows: Rows) -> Floats:

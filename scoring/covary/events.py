@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from covary.rows import ALERTS, CHANGED, Mark, Reason, Results, Rows, fault_name
 
 MOST_TAGS = 5
 SUSPECT, UPSET, ACCEPTANCE = "suspect", "upset", "acceptance"
+_COLLINEARITY, _EXTRAPOLATION = range(len(ALERTS))
 _FAILED = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
 
 
@@ -37,9 +39,17 @@ class Event:
     index: float | None
     cause: str
     tags: tuple[Involved, ...]  # the first MOST_TAGS
-    tag_count: int
+    tag_count: int  # of all that are concerned
     onset: float | None  # when what began is thought to have done so
     process_change: float | None  # the probability that the process has changed
+
+
+class _Change(NamedTuple):
+    kind: str
+    raised: bool
+    cause: str
+    tags: list[int]
+    place: int = _COLLINEARITY  # in ALERTS, of the index that goes with it
 
 
 def events(model: Engine, rows: Rows, results: Results, most_rows: int | None = None) -> list[Event]:
@@ -48,7 +58,7 @@ def events(model: Engine, rows: Rows, results: Results, most_rows: int | None = 
     changed = results.changes.any(axis=1) | (results.marks > Mark.SUSPECTS_CHANGED)
     changed[marked[-(most_rows or len(marked)) :]] = True
     return [
-        _event(model, rows, results, row, *change)
+        _event(model, rows, results, row, change)
         for row in np.flatnonzero(changed).tolist()
         for change in _changes(model, results, row)
     ]
@@ -56,45 +66,44 @@ def events(model: Engine, rows: Rows, results: Results, most_rows: int | None = 
 
 def explained(model: Engine, rows: Rows, results: Results, row: int, kind: int) -> Event:
     """A standing alert, as if it had been raised on this row."""
-    return _event(model, rows, results, row, ALERTS[kind], True, *_cause(model, results, row, kind))
+    return _event(model, rows, results, row, _raising(model, results, row, kind))
 
 
 def suspected(model: Engine, rows: Rows, results: Results, row: int, tag: int) -> Event:
     """A standing suspect, as if it alone had been named on this row."""
     cause = fault_name(int(results.causes[row, tag]), int(results.suspects[row, tag]))
-    return _event(model, rows, results, row, SUSPECT, True, cause, [tag])
+    return _event(model, rows, results, row, _Change(SUSPECT, True, cause, [tag]))
 
 
-def _changes(model: Engine, results: Results, row: int) -> Iterator[tuple[str, bool, str, list[int]]]:
-    """Kind, whether it began, cause and tags. Tags that change together for one cause make one event."""
+def _changes(model: Engine, results: Results, row: int) -> Iterator[_Change]:
+    """Tags that change together for one cause make one event."""
     marks, by_cause = Mark(int(results.marks[row])), dict[str, list[int]]()
     for j in np.flatnonzero(results.causes[row] & CHANGED).tolist():
         by_cause.setdefault(fault_name(int(results.causes[row, j]), int(results.suspects[row, j])), []).append(j)
     for cause, tags in by_cause.items():
-        yield SUSPECT, bool(cause), cause or _ending(results, row), tags
+        yield _Change(SUSPECT, bool(cause), cause or _ending(results, row), tags)
     for kind in np.flatnonzero(results.changes[row]).tolist():
-        raised = bool(results.changes[row, kind] > 0)
-        yield ALERTS[kind], raised, *(_cause(model, results, row, kind) if raised else (_ending(results, row), []))
+        cleared = _Change(ALERTS[kind], False, _ending(results, row), [], kind)
+        yield _raising(model, results, row, kind) if results.changes[row, kind] > 0 else cleared
     if marks & Mark.UPSET_BEGAN:
-        yield UPSET, True, "process_upset", _by_contribution(results, row)[:MOST_TAGS]
+        yield _Change(UPSET, True, "process_upset", _leading(results, row))
     if marks & Mark.UPSET_ENDED:
-        yield UPSET, False, _ending(results, row), []
+        yield _Change(UPSET, False, _ending(results, row), [])
     if marks & Mark.ACCEPTED:
-        yield ACCEPTANCE, True, "stood_long_enough", np.flatnonzero(results.suspects[row] & _FAILED).tolist()
+        yield _Change(ACCEPTANCE, True, "stood_long_enough", np.flatnonzero(results.suspects[row] & _FAILED).tolist())
 
 
-def _event(
-    model: Engine, rows: Rows, results: Results, row: int, kind: str, raised: bool, cause: str, tags: list[int]
-) -> Event:
+def _event(model: Engine, rows: Rows, results: Results, row: int, change: _Change) -> Event:
+    kind, raised, cause, tags, place = change
     return Event(
         row=row,
         time=float(results.times[row]),
         kind=kind,
         raised=raised,
-        index=_known(results.indices[row, int(kind == "extrapolation")]),
+        index=_known(results.indices[row, place]),
         cause=cause,
         tags=tuple(_involved(model, rows, results, row, j) for j in tags[:MOST_TAGS]),
-        tag_count=len(tags) if kind in (SUSPECT, ACCEPTANCE) else len(tags[:MOST_TAGS]),
+        tag_count=len(tags),
         onset=_known(results.onsets[row]) if raised else None,
         process_change=_known(results.process_change[row]),
     )
@@ -108,16 +117,28 @@ def _involved(model: Engine, rows: Rows, results: Results, row: int, j: int) -> 
     return Involved(model.schema.tags[j], measured, expected, excess, contribution, causes, offset, probability)
 
 
-def _cause(model: Engine, results: Results, row: int, kind: int) -> tuple[str, list[int]]:
-    if ALERTS[kind] == "extrapolation":
-        beyond = np.abs(results.excess[row]) / [tag.margin for tag in model.manifest.tags]
-        ranked = [int(j) for j in np.argsort(-beyond) if beyond[j] > 0]
-        return "outside_tag_range" if beyond.max() > 1 else "unseen_operating_point", ranked
-    ranked = _by_contribution(results, row)
+def _raising(model: Engine, results: Results, row: int, kind: int) -> _Change:
+    cause, tags = _why_extrapolating(model, results, row) if kind == _EXTRAPOLATION else _why_violated(results, row)
+    return _Change(ALERTS[kind], True, cause, tags, kind)
+
+
+def _why_extrapolating(model: Engine, results: Results, row: int) -> tuple[str, list[int]]:
+    beyond = np.abs(results.excess[row]) / [tag.margin for tag in model.manifest.tags]
+    ranked = [int(j) for j in np.argsort(-beyond) if beyond[j] > 0]
+    return "outside_tag_range" if beyond.max() > 1 else "unseen_operating_point", ranked
+
+
+def _why_violated(results: Results, row: int) -> tuple[str, list[int]]:
     if results.reasons[row] & Reason.PROCESS_UPSET:
-        return "process_upset", ranked
-    blamed = [j for j in ranked if results.suspects[row, j] & _FAILED]
-    return ("sensor_fault", blamed) if blamed else ("small_lasting_violation", ranked)
+        return "process_upset", _leading(results, row)
+    blamed = [j for j in _by_contribution(results, row) if results.suspects[row, j] & _FAILED]
+    return ("sensor_fault", blamed) if blamed else ("small_lasting_violation", _leading(results, row))
+
+
+def _leading(results: Results, row: int) -> list[int]:
+    """The tags that have at least an even share of the collinearity index."""
+    shares = np.abs(results.contributions[row])
+    return _by_contribution(results, row)[: max(int(np.count_nonzero(shares >= shares.mean())), 1)]
 
 
 def _by_contribution(results: Results, row: int) -> list[int]:

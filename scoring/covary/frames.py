@@ -32,7 +32,7 @@ class FrameScorer:
         self._waiting = np.full((lab_delay or 0, len(model.schema.targets), 2), np.nan)
 
     def score(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return to_frame(self.model.schema, self.results(frame), frame.index)
+        return to_frame(self.model.schema, self.results(frame), frame.index, self.model.version)
 
     def results(self, frame: pd.DataFrame) -> Results:
         rows, labs = to_rows(self.model.schema, frame), None
@@ -129,7 +129,7 @@ def to_rows(schema: Schema, frame: pd.DataFrame) -> Rows:
     return Rows(values, _times(schema, frame))
 
 
-def to_frame(schema: Schema, results: Results, index: pd.Index) -> pd.DataFrame:
+def to_frame(schema: Schema, results: Results, index: pd.Index, version: str) -> pd.DataFrame:
     tables = [getattr(results, field) for field in PER_TAG.values()]
     per_tag = np.array(schema.column_names[-len(tables) * len(schema.tags) :], dtype=object).reshape(len(tables), -1)
     columns = schema.columns(results)
@@ -137,7 +137,7 @@ def to_frame(schema: Schema, results: Results, index: pd.Index) -> pd.DataFrame:
     blocks = [
         pd.DataFrame(table, columns=list(names), copy=False) for table, names in zip(tables, per_tag, strict=True)
     ]
-    frame = pd.concat([head, *blocks], axis=1)
+    frame = pd.concat([head, *blocks, pd.DataFrame({schema.version_column: version}, head.index)], axis=1)
     frame.index = index
     return frame
 

@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?")
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
 _ROW_COLUMNS = ("status", "reason", *ALERTS, *(f"{kind}_alert" for kind in ALERTS), "suspect")
 _PLANT_COLUMNS = ("process_change", "drift")
+VERSION_COLUMN = "model_version"
 PER_TAG = {
     "corrected": "corrected",
     "contribution": "contributions",
@@ -50,6 +51,7 @@ class Schema:
         # A target keeps its name, so that a model that predicts something called "drift" gives what it always gave.
         plant = [name + ".monitor" * (name in targets) for name in _PLANT_COLUMNS]
         self.column_names = (*_ROW_COLUMNS, *targets, *plant, *per_tag)
+        self.version_column = VERSION_COLUMN + ".bundle" * (VERSION_COLUMN in targets)  # follows those in a frame
 
     def position(self, name: str) -> int:
         """The tag's place in a row, or -1 for a column that the model knows and does not use."""

@@ -12,7 +12,9 @@ from pathlib import Path
 import covary
 from covary.bundle.storage import MANIFEST, SHADOW
 from covary.names import listing
+from covary.worklist import Worklist
 from covary_service.errors import NotFound, Unavailable, WrongVersion
+from covary_service.history.recording import Recorder
 from covary_service.observability.logs import log
 from covary_service.wire.answers import ColumnNames
 
@@ -25,19 +27,20 @@ Folders = dict[str, tuple[Path, Signature]]
 class ServedModel:
     """One version of a model, with what calls need of it worked out once."""
 
-    def __init__(self, name: str, model: covary.Model) -> None:
+    def __init__(self, name: str, model: covary.Model, history_scale: float = 1.0) -> None:
         self.name = name
         self.model = model
         self.version = model.version
         self.schema = model.schema
         self.names = ColumnNames(model.schema.tags, model.schema.targets)
         self.width = len(model.schema.tags)
+        self.recorder, self.worklist = Recorder(model, history_scale), Worklist(model.manifest)
         self.positions = lru_cache(maxsize=64)(model.schema.positions)  # callers send the same names every time
         self.shadow: Callable[..., None] | None = None  # `ShadowRun.offer`, while a candidate runs beside it
 
 
 class Registry:
-    def __init__(self, root: Path, on_change: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, root: Path, on_change: Callable[[], Awaitable[None]], history_scale: float = 1.0) -> None:
         if not root.is_dir():
             raise ValueError(f"the model repository {str(root)!r} is not a folder")
         self.models: dict[str, ServedModel] = {}
@@ -47,6 +50,7 @@ class Registry:
         self.scanned = False
         self._root = root
         self._on_change = on_change
+        self._history_scale = history_scale
         self._signatures: dict[str, Signature] = {}
         self._last_seen: dict[str, float] = {}
         self._readable = True
@@ -98,7 +102,7 @@ class Registry:
     async def _load(self, name: str, folder: Path, signature: Signature) -> None:
         previous = self.models[name].version if name in self.models else None
         try:
-            served = await asyncio.to_thread(lambda: ServedModel(name, covary.load(folder)))
+            served = await asyncio.to_thread(lambda: ServedModel(name, covary.load(folder), self._history_scale))
         except Exception as error:  # whatever is wrong with one bundle, the others stay in service
             if await asyncio.to_thread(_signature, folder) != signature:
                 return  # it was replaced while it was read, which is no fault of either version

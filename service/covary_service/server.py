@@ -17,7 +17,10 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from covary_service.batching.scheduler import Scheduler
 from covary_service.errors import StoreDown
-from covary_service.live.recorder import TrendRecorder
+from covary_service.history.instruments import Instruments
+from covary_service.history.labels import Labels
+from covary_service.live.detail import Details
+from covary_service.live.fleet import Fleet
 from covary_service.live.routes import routes
 from covary_service.observability.http import application
 from covary_service.observability.logs import log
@@ -25,6 +28,7 @@ from covary_service.observability.metrics import Metrics
 from covary_service.observability.tracker import UnitTracker
 from covary_service.registry import Registry
 from covary_service.rpc.handlers import Handlers
+from covary_service.rpc.history import HistoryServicer
 from covary_service.rpc.kserve import messages as kserve
 from covary_service.rpc.kserve.servicer import InferenceServicer
 from covary_service.rpc.scoring import PATH, ScoringServicer
@@ -76,17 +80,20 @@ class Server:
         self._settings = settings
         self._stopping = stopping
         self._health = _Health()
+        self._port = settings.port  # until it is bound
         self.access = Access(settings)
-        self.registry = Registry(settings.models, self._publish_health)
+        self.registry = Registry(settings.models, self._publish_health, settings.history_scale)
         self.store = open_store(settings)
         self.tracker = UnitTracker(settings, self.registry, self.store)
-        self.recorder = TrendRecorder(self.tracker)
+        self.labels, self.instruments = Labels(self.registry, self.store), Instruments(self.registry, self.store)
         self.scheduler = Scheduler(settings, self.store, self.tracker)
-        self.metrics = Metrics(self.registry, self.store, self.tracker, settings.max_series)
+        self.metrics = Metrics(self.registry, self.store, self.tracker, self.labels, settings.max_series)
         self.metrics.gauge("waiting_calls", "Calls queued or being scored.", lambda: self.scheduler.waiting_calls)
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self.scheduler.threads)
         self._handlers = Handlers(self.access, self.metrics, settings, in_thread, self.store.flush)
         ScoringServicer(self.registry, self.scheduler, self.store).add_to(self._handlers)
+        history = HistoryServicer(self.registry, self.store, self.labels, self.instruments)
+        history.add_to(self._handlers)
         UnitServicer(
             registry=self.registry,
             store=self.store,
@@ -94,6 +101,7 @@ class Server:
             scheduler=self.scheduler,
             access=self.access,
             metrics=self.metrics,
+            history=history,
         ).add_to(self._handlers)
         InferenceServicer(self.registry, self.scheduler, self.ready).add_to(self._handlers)
         self.shadows = Shadows(self.registry, settings)
@@ -110,14 +118,14 @@ class Server:
         arrivals = await self.store.start()
         await self._publish_health()
         metrics_port = await self._start_web(stack)
-        tasks = [asyncio.create_task(self.store.maintain()), asyncio.create_task(self.recorder.run())]
+        tasks = [asyncio.create_task(self.store.maintain())]
         stack.push_async_callback(_cancel, tasks)
         stack.push_async_callback(self.scheduler.close)
-        port = await self._start_grpc(stack)
+        self._port = await self._start_grpc(stack)
         await self.registry.refresh()
         self.tracker.restore(arrivals)
         tasks += map(asyncio.create_task, (self.registry.watch(settings.reload_interval), self.tracker.maintain()))
-        tasks += map(asyncio.create_task, (self.access.watch(), self.shadows.maintain()))
+        tasks += map(asyncio.create_task, (self.access.watch(), self.shadows.maintain(), self.labels.maintain()))
         if isinstance(self.store, SqliteStore):
             backups = Backups(self.store, self.scheduler.exclusive)
             tasks.append(asyncio.create_task(backups.maintain(settings.backup_interval)))
@@ -126,7 +134,7 @@ class Server:
         log(
             "serving",
             host=settings.host,
-            port=port,
+            port=self._port,
             metrics_port=metrics_port,
             tls=self.access.web_context is not None,
             models=sorted(self.registry.models),
@@ -150,7 +158,8 @@ class Server:
 
     async def _start_web(self, stack: AsyncExitStack) -> int:
         app = application(self.access, self.metrics, self.ready)
-        app.add_routes(routes(self.tracker, self.recorder))
+        parts = self.registry, self.store, self.tracker
+        app.add_routes(routes(Fleet(*parts), Details(*parts, self.labels), self.instruments, lambda: self._port))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -32,6 +32,7 @@ class Settings:
     state: str = field(default="covary-state.db", repr=False)  # a URL may hold a password
     state_password_file: Path | None = None
     backup_interval: float = 3600.0
+    history_scale: float = 1.0
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None

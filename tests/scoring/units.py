@@ -19,7 +19,7 @@ class Unit:
         return self.last
 
     def frame(self, frame):
-        return to_frame(self.model.schema, self.score(frame), frame.index)
+        return to_frame(self.model.schema, self.score(frame), frame.index, self.model.version)
 
     def send(self, value, time):
         outcome, state = commands.submit_lab(self.model, self.state, self.model.schema.targets[0], value, time)

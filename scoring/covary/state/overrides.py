@@ -85,5 +85,10 @@ class Overrides(FrozenModel):
         both = {"offsets": self.offsets | {tag: offset}, "absorbed": self.absorbed | {tag: absorbed}}
         return self.model_copy(update={name: {k: v for k, v in own.items() if v} for name, own in both.items()})
 
+    def accepting(self, tag: str, offset: float, row_time: float | None, now: float) -> "Overrides":
+        """With a tag's total offset. It is dated by the rows' clock if they have one, for comparing with training."""
+        dates = self.accepted_at | {tag: float(now if row_time is None else row_time)}
+        return self.with_offset(tag, offset, self.absorbed.get(tag, 0.0)).model_copy(update={"accepted_at": dates})
+
 
 NO_OVERRIDES = Overrides()

@@ -14,6 +14,7 @@ from covary import commands
 from covary.events import Event, events
 from covary.rows import Reason, Results, Rows
 from covary.state.stored import State
+from covary_service.history.recording import Recorded
 from covary_service.registry import ServedModel
 from covary_service.settings import EVENT_ROWS
 from covary_service.stores.retries import FirstAnswer, window
@@ -46,6 +47,7 @@ class ScoredBatch:
     results: Results  # for all the batch's rows
     answers: list[Answer]  # one for each call
     events: Sequence[Event]
+    recorded: Recorded | None  # None if nothing is to be stored
 
     def to_update(self) -> UnitUpdate:
         before = self.batch.before
@@ -59,7 +61,8 @@ class ScoredBatch:
             spans = window(spans, [(first, len(values)) for first, values, _ in numbered])
             first, count = spans[-1]
             state = state._replace(sequence=first + count - 1)
-        return UnitUpdate(self.batch.key, before, before.after_rows(state, spans), numbered)
+        journal, items = self.recorded or (None, ())
+        return UnitUpdate(self.batch.key, before, before.after_rows(state, spans, journal), numbered, items)
 
 
 def current_state(served: ServedModel, stored: StoredUnit, unit: str) -> State:
@@ -97,7 +100,10 @@ def score(served: ServedModel, batches: Sequence[UnitBatch], store_up: bool = Tr
         changes = (
             events(served.model, rows, own, EVENT_ROWS) if changed and (own.changes.any() or own.marks.any()) else ()
         )
-        scored.append(ScoredBatch(batch=batch, state=state, results=own, answers=answers, events=changes))
+        before, recorded = batch.before, None
+        if store_up and batch.key.unit:
+            recorded = served.recorder.after_rows(before.journal, (before.state, state), rows.values, own, changes)
+        scored.append(ScoredBatch(batch, state, own, answers, changes, recorded))
     return scored
 
 

@@ -4,10 +4,12 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
+import numpy as np
 from asyncua import ua
 
 from covary.names import listing, match
 from covary.rows import ALERTS, Status
+from covary.schema import VERSION_COLUMN
 from covary_service.bridge.config import Unit
 from covary_service.client.requests import Quality, Row, schema_of
 from covary_service.v1 import covary_pb2 as pb
@@ -30,7 +32,7 @@ def kind_of(column: str) -> Kind:
         return Kind.STATUS
     if column in [f"{alert}_alert" for alert in ALERTS]:
         return Kind.ALERT
-    return Kind.TEXT if column in ("reason", "suspect") else Kind.NUMBER
+    return Kind.TEXT if column in ("reason", "suspect", VERSION_COLUMN) else Kind.NUMBER
 
 
 class Reading(NamedTuple):
@@ -65,7 +67,7 @@ class Columns:
             judge = schema.target_column(target, ".status")
             self._judges |= {schema.target_column(target, part): judge for part in ("", ".raw", ".low", ".high")}
         for column in unit.outputs:
-            if (found := match(column, schema.column_names, "result column")) != column:
+            if (found := match(column, [*schema.column_names, VERSION_COLUMN], "result column")) != column:
                 raise ValueError(f"output {column!r} must be spelled {found!r}")
             if column in self._judges and kind_of(column) is not Kind.NUMBER:
                 raise ValueError(f"target {column!r} has the name of a status: rename it and train again")
@@ -88,6 +90,7 @@ class Columns:
 
     def readings(self, answer: Answer) -> dict[str, Reading]:
         columns, readings = self._schema.columns(answer.results), {}
+        columns[VERSION_COLUMN] = np.array([answer.model_version], dtype=object)
         for name in self._unit.outputs:
             value, kind, judge = columns[name][0], kind_of(name), self._judges.get(name)
             if kind is Kind.STATUS:

@@ -120,6 +120,39 @@ class AsyncClient(Connection):
     async def unit(self, model: str, unit: str) -> pb.Unit:
         return cast(pb.Unit, (await self._call("GetUnit", pb.GetUnitRequest(model=model, unit=unit))).unit)
 
+    async def history(
+        self,
+        model: str,
+        unit: str,
+        *,
+        since: float | None = None,
+        span: float | None = None,
+        trend: bool = False,
+        event: int = 0,
+    ) -> pb.GetHistoryResponse:
+        """From the time `since`, or `span` seconds back from the last row; or one `event` with the rows around it."""
+        request = pb.GetHistoryRequest(model=model, unit=unit, since=since, span=span, trend=trend, event=event)
+        return cast(pb.GetHistoryResponse, await self._call("GetHistory", request))
+
+    async def sensors(self, model: str = "", unit: str = "", limit: int = 0) -> pb.ListSensorsResponse:
+        """The instruments that need a look, the costliest first."""
+        request = pb.ListSensorsRequest(model=model, unit=unit, limit=limit)
+        return cast(pb.ListSensorsResponse, await self._call("ListSensors", request))
+
+    async def label(self, model: str, unit: str, text: str, *, event: int = 0, note: str = "") -> pb.Label:
+        """Name the fault behind an event; by default, behind the unit's latest spell of trouble."""
+        request = pb.LabelEventRequest(
+            model=model, unit=unit, event=event, text=text, note=note, operator=self._operator
+        )
+        return cast(pb.Label, (await self._call("LabelEvent", request)).label)
+
+    async def labels(self, model: str) -> list[pb.Label]:
+        return list((await self._call("ListLabels", pb.ListLabelsRequest(model=model))).labels)
+
+    async def delete_label(self, model: str, label_id: str) -> pb.Label:
+        request = pb.DeleteLabelRequest(model=model, id=label_id, operator=self._operator)
+        return cast(pb.Label, (await self._call("DeleteLabel", request)).label)
+
     async def submit_lab(
         self, model: str, unit: str, target: str, value: float, sampled_at: float
     ) -> pb.SubmitLabResultResponse:
@@ -148,7 +181,7 @@ class AsyncClient(Connection):
         return cast(pb.ApplyCommandResponse, await self._call("ApplyCommand", request))
 
     async def forget(self, model: str, unit: str) -> bool:
-        """Delete the unit's state, and tell whether it had any."""
+        """Delete the unit's state and history, and tell whether it had any."""
         request = pb.ForgetUnitRequest(model=model, unit=unit, operator=self._operator)
         return bool((await self._call("ForgetUnit", request)).known_unit)
 

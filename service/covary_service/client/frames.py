@@ -32,4 +32,4 @@ class FrameConverter:
                 yield Table(self._schema.tags, piece, self._version)
 
     def frame(self, answer: Answer) -> pd.DataFrame:
-        return to_frame(self._schema, answer.results, self._indexes.popleft())
+        return to_frame(self._schema, answer.results, self._indexes.popleft(), answer.model_version)

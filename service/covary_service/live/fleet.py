@@ -2,32 +2,77 @@
 
 import asyncio
 import time
+import unicodedata
+from typing import NamedTuple
 
-from covary.rows import reason_names
-from covary_service.observability.tracker import TrackedUnit, UnitTracker
+import numpy as np
+
+from covary.names import folded
+from covary.rows import Reason, Results, reason_names
+from covary_service.observability.tracker import UnitTracker
 from covary_service.pacing import paced
+from covary_service.registry import Registry
+from covary_service.stores.base import Store
 from covary_service.stores.stored_unit import UnitKey
 
 CONDITIONS = ("bad", "uncertain", "silent", "good")
+# Faults of the plant and its instruments, then what stops the checks, and last what is planned or passes by itself.
+GRAVITY = (
+    *("dead_feed", "too_few_tags", "state_lost", "process_upset", "suspects", "sensor_or_process", "extrapolation"),
+    *("collinearity", "no_model", "silent", "no_corrected_value", "unusual_pace", "unconfirmed", "lab_overdue"),
+    *("bias_at_limit", "state_unavailable", "out_of_order", "repeated", "not_running", "out_of_service", "gap"),
+    "warming_up",
+)
 MOST_LISTED = 200
+_NO_ESTIMATE = ("dead_feed", "too_few_tags", "not_running")
+_EXPLAINED = Reason.PROCESS_UPSET | Reason.INCONSISTENT | Reason.FROZEN  # each says more than `collinearity`
 _SILENT_PERIODS, _SILENT_LEAST, _SILENT_IRREGULAR = 3, 10.0, 900.0  # the last two in seconds
 _UNITS_A_SECOND = 1000  # a larger fleet is ranked less often, however many browsers ask
+_STROKES = str.maketrans("øłđ", "old")  # Unicode does not take these apart
 
 
-def condition(tracked: TrackedUnit, now: float) -> str:
-    """The last row's status, unless that row is too old to stand for the present."""
-    if tracked.last is None:
-        return "silent"
-    period = tracked.last.served.model.manifest.period
-    if now - tracked.arrived > (max(_SILENT_PERIODS * period, _SILENT_LEAST) if period else _SILENT_IRREGULAR):
-        return "silent"
-    return ("good", "uncertain", "bad")[tracked.last.results.status.item()]
+class Standing(NamedTuple):
+    """How a unit stands. Its last row counts only if that is recent enough to stand for the present."""
+
+    condition: str
+    troubles: list[str]  # the first is the one to tell
+    suspects: list[str]  # without those that an operator has taken out of service
+    peak: float  # the larger of the two indices
+
+    @property
+    def gravity(self) -> tuple[int, float]:
+        """A key that sorts the worst first. Indices count by powers of two, or the list would never stand still."""
+        if not self.troubles:
+            return len(GRAVITY), 0.0
+        return GRAVITY.index(self.troubles[0]), -int(np.log2(min(max(self.peak, 1.0), 1e9)))
+
+
+def standing(
+    registry: Registry, key: UnitKey, arrived: float, last: tuple[Results, tuple[str, ...]] | None
+) -> Standing:
+    """`last` is the unit's last row, and the names of its tags."""
+    if (served := registry.models.get(key.model)) is None:
+        return Standing("silent", ["no_model"], [], 0.0)
+    period = served.model.manifest.period
+    patience = max(_SILENT_PERIODS * period, _SILENT_LEAST) if period else _SILENT_IRREGULAR
+    if last is None or time.time() - arrived > patience:
+        return Standing("silent", ["silent"], [], 0.0)
+    results, tags = last
+    if not (reasons := results.reasons.item()):
+        return Standing("good", [], [], 0.0)
+    flags = results.suspects[0]
+    suspects = [tags[j] for j in flags.nonzero()[0] if not flags[j] & Reason.OUT_OF_SERVICE]
+    found = set(reason_names(reasons & ~Reason.COLLINEARITY if reasons & _EXPLAINED else reasons))
+    troubles = [name for name in GRAVITY if name in found or (name == "suspects" and suspects)]
+    troubles.sort(key=lambda name: name not in _NO_ESTIMATE)
+    peak = float(np.nan_to_num(results.indices).max())
+    return Standing(("good", "uncertain", "bad")[results.status.item()], troubles, suspects, peak)
 
 
 class Fleet:
-    def __init__(self, tracker: UnitTracker) -> None:
-        self._tracker = tracker
-        self._ranked: dict[str, list[UnitKey]] = {}  # by condition, worst first
+    def __init__(self, registry: Registry, store: Store, tracker: UnitTracker) -> None:
+        self._registry, self._store, self._tracker = registry, store, tracker
+        self._ranked: list[tuple[UnitKey, float, Standing]] = []  # each with the arrival of its last row
         self._good_until = 0.0
         self._ranking = asyncio.Lock()
 
@@ -36,30 +81,34 @@ class Fleet:
         async with self._ranking:
             if time.monotonic() >= self._good_until:
                 await self._rank()
-        found = [key for name, keys in self._ranked.items() if only in ("", name) for key in keys]
-        if search := search.casefold():
-            found = [key for key in found if search in "/".join(key).casefold()]
-        return {
-            "counts": {name: len(keys) for name, keys in self._ranked.items()},
-            "found": len(found),
-            "units": [_line(key, tracked) for key in found[:MOST_LISTED] if (tracked := self._tracker.units.get(key))],
-        }
+        counts, found, search = dict.fromkeys(CONDITIONS, 0), [], _plain(search)
+        async for key, arrived, state in paced(self._ranked):
+            counts[state.condition] += 1
+            if only in ("", state.condition) and (not search or search in _plain("/".join(key))):
+                found.append((key, arrived, state))
+        lines = [
+            key._asdict() | state._asdict() | {"age": time.time() - arrived, "suspects": state.suspects[:4]}
+            for key, arrived, state in found[:MOST_LISTED]
+        ]
+        models = [{"name": name, "version": at, "error": error} for name, at, error in self._registry.statuses()]
+        loading = not self._registry.scanned
+        return {"counts": counts, "found": len(found), "units": lines, "models": models, "loading": loading}
 
     async def _rank(self) -> None:
-        now, groups = time.time(), {name: list[UnitKey]() for name in CONDITIONS}
-        async for key in paced(list(self._tracker.units)):
-            if (tracked := self._tracker.units.get(key)) and tracked.active:
-                groups[condition(tracked, now)].append(key)
-        self._ranked = {name: sorted(keys) for name, keys in groups.items()}
-        self._good_until = time.monotonic() + sum(map(len, groups.values())) / _UNITS_A_SECOND
+        ranked, tracker = [], self._tracker
+        async for key in paced({*tracker.units, *tracker.dormant, *self._store.unattended}):
+            tracked, last = tracker.units.get(key), None
+            if tracked and tracked.active:
+                arrived, last = tracked.arrived, tracked.last
+            elif not (arrived := tracker.dormant.get(key) or self._store.unattended.get(key, 0.0)):
+                continue
+            row = (last.results, last.served.names.tags) if last else None
+            ranked.append((key, arrived, standing(self._registry, key, arrived, row)))
+        self._ranked = sorted(ranked, key=lambda line: (line[2].gravity, line[0]))
+        self._good_until = time.monotonic() + len(ranked) / _UNITS_A_SECOND
 
 
-def _line(key: UnitKey, tracked: TrackedUnit) -> dict[str, object]:
-    now = time.time()
-    line: dict[str, object] = {**key._asdict(), "condition": condition(tracked, now)}
-    line |= {"age": now - tracked.arrived, "reasons": [], "suspects": []}
-    if tracked.last and line["condition"] != "good":
-        results, tags = tracked.last.results, tracked.last.served.names.tags
-        line["reasons"] = reason_names(results.reasons.item())
-        line["suspects"] = [tags[j] for j in results.suspects[0].nonzero()[0][:4]]
-    return line
+def _plain(name: str) -> str:
+    """Without case, spaces or accents."""
+    letters = unicodedata.normalize("NFKD", folded(name)).translate(_STROKES)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))

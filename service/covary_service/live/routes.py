@@ -1,15 +1,17 @@
-"""The page's files and its two JSON documents. All are GET, and are guarded like the metrics."""
+"""The page's files and its JSON documents. All are GET, and are guarded like the metrics."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 
 from aiohttp import web
 from pydantic_core import to_json
 
-from covary_service.live.detail import describe
+from covary_service.errors import StoreDown
+from covary_service.history.instruments import Instruments
+from covary_service.live.detail import Details, as_json
 from covary_service.live.fleet import Fleet
-from covary_service.live.recorder import TrendRecorder
-from covary_service.observability.tracker import UnitTracker
 from covary_service.stores.stored_unit import UnitKey
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -23,22 +25,37 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_SPANS = {"": None, "12h": 43_200.0, "3d": 259_200.0, "30d": 2_592_000.0, "all": math.inf}
+_MOST_INSTRUMENTS = 200
 
 
-def routes(tracker: UnitTracker, recorder: TrendRecorder) -> list[web.RouteDef]:
-    fleet = Fleet(tracker)
+def routes(fleet: Fleet, details: Details, instruments: Instruments, port: Callable[[], int]) -> list[web.RouteDef]:
+    """`port` gives the gRPC port, for the commands that the page shows."""
 
     async def units(request: web.Request) -> web.Response:
-        return _json(await fleet.listing(request.query.get("search", ""), request.query.get("only", "")))
+        listing = await fleet.listing(request.query.get("search", ""), request.query.get("only", ""))
+        return _json(listing | {"port": port()})
 
     async def unit(request: web.Request) -> web.Response:
-        key = UnitKey(request.query.get("model", ""), request.query.get("unit", ""))
-        return _json(describe(tracker, recorder, key))
+        key, span = (
+            UnitKey(request.query.get("model", ""), request.query.get("unit", "")),
+            request.query.get("span", ""),
+        )
+        if span not in _SPANS:
+            raise web.HTTPBadRequest(text=f"span must be one of {', '.join(filter(None, _SPANS))}\n")
+        return _json(await details.describe(key, _SPANS[span]))
+
+    async def sensors(_: web.Request) -> web.Response:
+        try:
+            found = await instruments.recent()
+        except StoreDown as error:
+            return _json({"instruments": [], "total": 0, "unreadable": str(error)})
+        return _json({"instruments": [as_json(each) for each in found[:_MOST_INSTRUMENTS]], "total": len(found)})
 
     async def asset(body: bytes, kind: str, _: web.Request) -> web.Response:
         return _reply(body, kind)
 
-    found = [web.get("/live/units", units), web.get("/live/unit", unit)]
+    found = [web.get("/live/units", units), web.get("/live/unit", unit), web.get("/live/sensors", sensors)]
     for file in (files("covary_service.live") / "assets").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             path = "/" if kind == "text/html" else f"/live/{file.name}"

@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from covary import commands
 from covary.rows import ALERTS, Reason, Status, reason_names
 from covary_service.errors import REFUSAL_CODES
+from covary_service.history.labels import Labels
 from covary_service.observability.tracker import LastRow, TrackedUnit, UnitTracker
 from covary_service.pacing import paced
 from covary_service.registry import Registry
@@ -56,16 +57,20 @@ _UNIT_METRICS = {
     "sensor_excess": "How far a tag is outside its training range, while the extrapolation alert stands.",
     "sensor_out_of_service_until_timestamp_seconds": "When a tag's outage, as ordered by an operator, ends.",
     "sensor_offset": "The offset that an operator has accepted for a recalibrated tag.",
+    "sensor_estimated_offset": "How far a tag on the worklist is believed to read high, also under the alert limit.",
+    "sensor_cost": "What that costs the estimates, in expected errors; the worklist is ranked by it.",
+    "known_fault_likeness": "How like a labelled fault the present trouble is, up to 1.",
 }
 
 Sample = tuple[str, str, float]  # a name from _UNIT_METRICS, labels to add to the unit's, the value
 
 
 class Metrics:
-    def __init__(self, registry: Registry, store: Store, tracker: UnitTracker, max_series: int) -> None:
+    def __init__(self, registry: Registry, store: Store, tracker: UnitTracker, labels: Labels, max_series: int) -> None:
         self._registry = registry
         self._store = store
         self._tracker = tracker
+        self._labels = labels
         self._max_series = max_series
         self._dropped = 0
         # Plain numbers: only the event loop counts, so the locks of prometheus-client's own would be a cost per call.
@@ -117,7 +122,10 @@ class Metrics:
                 info.add_metric([name, version, manifest.verdict or "unknown", str(manifest.forced).lower()], 1)
                 if seconds := manifest.period:
                     period.add_metric([name], seconds)
-        yield from (info, period, failed, failures)
+        labels = GaugeMetricFamily("covary_labels", "Faults that engineers have labelled.", labels=["model"])
+        for name, known in self._labels.known.items():
+            labels.add_metric([name], len(known.labels))
+        yield from (info, period, failed, failures, labels)
         yield GaugeMetricFamily("covary_store_up", "1 while the state store works.", self._store.up)
         losses = CounterMetricFamily("covary_state_losses", "Units whose state the store lost.", labels=["outcome"])
         for outcome, count in self._store.cache.losses.items():
@@ -174,7 +182,7 @@ class Metrics:
             if key.model in self._registry.models:
                 add_if_room(key, [("last_sample_timestamp_seconds", "", when), *_reason_samples(None, key in lost)])
         async for key, last in paced(current):
-            add_if_room(key, list(_tag_samples(last)))
+            add_if_room(key, [*self._fault_samples(key, last), *_tag_samples(last)])
         self._dropped = max(-spare, 0)
         parts = [prometheus.generate_latest(self._collectors)]
         for name, description in _UNIT_METRICS.items():
@@ -182,6 +190,12 @@ class Metrics:
             header = f"# HELP covary_{name} {description}\n# TYPE covary_{name} {kind}\n"
             parts.append((header + "".join(lines[name])).encode())
         return b"".join(parts)
+
+    def _fault_samples(self, key: UnitKey, last: LastRow) -> Iterator[Sample]:
+        known = self._labels.known.get(key.model)
+        readable = known and known.served is last.served
+        if known and readable and last.journal and (cited := known.standing(key.unit, last.journal)):
+            yield "known_fault_likeness", f',label="{cited.label.text.translate(_ESCAPES)}"', cited.likeness
 
 
 def _unit_samples(tracked: TrackedUnit) -> Iterator[Sample]:
@@ -239,6 +253,10 @@ def _tag_samples(last: LastRow) -> Iterator[Sample]:
     if results.alerts[0, ALERTS.index("extrapolation")]:
         for j in np.flatnonzero(np.abs(results.excess[0]) > 0):
             yield "sensor_excess", label(tags[j]), float(results.excess[0, j])
+    if last.served.worklist.listed(results.offsets[0], results.suspects[0]):
+        for instrument in last.served.worklist.instruments(results):
+            yield "sensor_estimated_offset", label(instrument.tag), instrument.offset
+            yield "sensor_cost", label(instrument.tag), instrument.cost
     for tag, expiry in overrides.out_of_service.items():
         if expiry > time.time():
             yield "sensor_out_of_service_until_timestamp_seconds", label(tag), expiry

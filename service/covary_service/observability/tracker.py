@@ -7,7 +7,6 @@ left, by which its feed shows as dead until a row comes or it is forgotten.
 import asyncio
 import logging
 import time
-from collections import deque
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from covary.rows import ALERTS, Reason, Results
 from covary.state.stored import State
 from covary_service.batching.batch import ScoredBatch, UnitBatch
 from covary_service.errors import OverLimit, StoreDown
+from covary_service.history.journal import Journal
 from covary_service.observability.logs import log
 from covary_service.pacing import paced
 from covary_service.registry import Registry, ServedModel
@@ -29,7 +29,6 @@ from covary_service.stores.stored_unit import UNKNOWN_UNIT, StoredUnit, UnitKey
 from covary_service.wire.answers import Answer
 
 UNIT_SERIES, TARGET_SERIES = 13, 11  # what every unit exports, and adds for each target
-KEPT_EVENTS = 2000  # of all units together, for the live page
 _SWEEP_SECONDS = 1.0
 _SCRAPED_SECONDS = 300.0  # what is left of a moved or forgotten unit stays for this long, so that it is scraped
 _STALLED = int(Reason.REPEATED | Reason.OUT_OF_ORDER)  # such a row leaves its unit's clock where it was
@@ -48,6 +47,7 @@ class LastRow(NamedTuple):
     values: Floats  # (m,) as measured
     results: Results  # of one row
     state: State
+    journal: Journal | None = None  # None if the row was not stored
 
     def detached(self) -> "LastRow":
         """With copies of the last row: views keep alive the whole batch that it was scored in."""
@@ -81,7 +81,6 @@ class UnitTracker:
         self.units: dict[UnitKey, TrackedUnit] = {}
         self.dormant: dict[UnitKey, float] = {}  # `advanced` of the units that are no longer listed, but not forgotten
         self.forgotten: dict[UnitKey, float] = {}  # when, for those forgotten lately that this server was not scoring
-        self.events: deque[tuple[UnitKey, Event]] = deque(maxlen=KEPT_EVENTS)
         self.series = 0
         self._unit_count = 0
         self._settings = settings
@@ -129,12 +128,12 @@ class UnitTracker:
                 _log_restart(batch, tracked, served)
                 if served.shadow:
                     served.shadow(batch.key.unit, batch.before.state, scored)
-            last = LastRow(served, batch.calls[-1].rows.values[-1], results, scored.state)
+            journal = scored.recorded.journal if scored.recorded else None
+            last = LastRow(served, batch.calls[-1].rows.values[-1], results, scored.state, journal)
             tracked.last, tracked.moved = last.detached() if len(statuses) > 1 else last, False
         for event in scored.events:
             if event.kind in ALERTS:
                 tracked.alerts[ALERTS.index(event.kind)] += event.raised
-            self.events.append((batch.key, event))
             _log_event(batch.key, served, event)
 
     def amend(self, key: UnitKey, served: ServedModel, state: State) -> None:

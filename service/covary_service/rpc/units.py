@@ -1,4 +1,4 @@
-"""The RPCs that read or change one unit's state: lab results, operator commands, numbering."""
+"""The RPCs that read or change one unit's state: lab results, operator commands, labels, numbering."""
 
 import asyncio
 import math
@@ -10,23 +10,28 @@ from typing import Any, TypeVar, cast
 
 from covary import Model, commands
 from covary.errors import InputError
+from covary.names import match
+from covary.patterns import LEAST_ROWS
 from covary.prediction.lab import LabOutcome
 from covary.state.overrides import Action, Command
 from covary.state.stored import State
 from covary_service.batching.batch import current_state
 from covary_service.batching.scheduler import Scheduler
-from covary_service.errors import NotFound, Unavailable
+from covary_service.errors import Unavailable
+from covary_service.history import reading
+from covary_service.history.recording import logged
 from covary_service.observability.logs import log
 from covary_service.observability.metrics import Metrics
 from covary_service.observability.tracker import UnitTracker
 from covary_service.pacing import paced
 from covary_service.registry import Registry, ServedModel
 from covary_service.rpc.handlers import Behaviour, Context, Handlers
+from covary_service.rpc.history import HistoryServicer, existing, find_event, unit_key
 from covary_service.rpc.scoring import PATH
 from covary_service.security import Access, Right
 from covary_service.settings import MAX_TIME, check_name
 from covary_service.stores.base import WRITE_ATTEMPTS, Store, back_off
-from covary_service.stores.stored_unit import StoredUnit, UnitKey, UnitUpdate
+from covary_service.stores.stored_unit import UnitKey, UnitUpdate
 from covary_service.v1 import covary_pb2 as pb
 from covary_service.wire import by_name
 from covary_service.wire.packed import overrides_of
@@ -42,6 +47,7 @@ class UnitServicer:
     scheduler: Scheduler
     access: Access
     metrics: Metrics
+    history: HistoryServicer
 
     def add_to(self, handlers: Handlers) -> None:
         handlers.unary(PATH + "NextSequence", Right.SCORE, pb.NextSequenceRequest, self._next_sequence)
@@ -50,6 +56,8 @@ class UnitServicer:
         handlers.unary(PATH + "SubmitLabResult", Right.OPERATE, pb.SubmitLabResultRequest, self._audited(self._lab))
         handlers.unary(PATH + "ApplyCommand", Right.OPERATE, pb.ApplyCommandRequest, self._audited(self._apply))
         handlers.unary(PATH + "ForgetUnit", Right.OPERATE, pb.ForgetUnitRequest, self._audited(self._forget))
+        handlers.unary(PATH + "LabelEvent", Right.OPERATE, pb.LabelEventRequest, self._audited(self._label))
+        handlers.unary(PATH + "DeleteLabel", Right.OPERATE, pb.DeleteLabelRequest, self._audited(self._delete_label))
 
     def _audited(self, change: Callable[[Any, str], Awaitable[Any]]) -> Behaviour:
         """Tell `change` who asks. It is shielded: a caller that goes away must not leave it stored but not logged."""
@@ -62,7 +70,7 @@ class UnitServicer:
         return run
 
     async def _next_sequence(self, request: pb.NextSequenceRequest, context: Context) -> pb.NextSequenceResponse:
-        key = _key(self.registry.get(request.model).name, request.unit)
+        key = unit_key(self.registry.get(request.model).name, request.unit)
         async with self.scheduler.exclusive(key):
             (stored,) = await self.store.load([key])
         return pb.NextSequenceResponse(sequence=stored.sequence + 1, known_unit=stored.exists)
@@ -79,35 +87,44 @@ class UnitServicer:
         return response
 
     async def _get_unit(self, request: pb.GetUnitRequest, context: Context) -> pb.GetUnitResponse:
-        served = self.registry.get(request.model)
-        stored = await self._existing(_key(request.model, request.unit))
-        return pb.GetUnitResponse(unit=_unit(served, current_state(served, stored, request.unit)))
+        served, key = self.registry.get(request.model), unit_key(request.model, request.unit)
+        stored = await existing(self.store, key)
+        unit = _unit(served, current_state(served, stored, request.unit))
+        if stored.journal:
+            await self.history.add_present(served, key, stored.journal, unit)
+        return pb.GetUnitResponse(unit=unit)
 
     async def _lab(self, request: pb.SubmitLabResultRequest, who: str) -> pb.SubmitLabResultResponse:
         if not (request.HasField("value") and request.HasField("sampled_at") and abs(request.sampled_at) <= MAX_TIME):
             raise InputError("a lab result needs its value, and sampled_at in seconds since 1970")
-        key = _key(request.model, request.unit)
+        key = unit_key(request.model, request.unit)
         result: dict[str, Any] = {"target": request.target, "value": request.value, "sampled_at": request.sampled_at}
-        outcome, unit = await self._change(key, partial(commands.submit_lab, **result))
+
+        def entry(model: Model, outcome: LabOutcome) -> dict[str, Any]:
+            received = pb.LabResult(sampled_at=request.sampled_at, value=request.value, outcome=outcome.name.lower())
+            lab = pb.LoggedLabResult(target=match(request.target, model.schema.targets), result=received, who=who)
+            return {} if outcome == LabOutcome.DUPLICATE else {"lab": lab}  # a LIMS export is sent again and again
+
+        outcome, unit = await self._change(key, partial(commands.submit_lab, **result), entry)
         name = outcome.name.lower()
         self.metrics.lab_results.labels(name).inc()
         log("lab_result", **key._asdict(), who=who, outcome=name, **result)
         return pb.SubmitLabResultResponse(accepted=outcome == LabOutcome.ACCEPTED, outcome=name, unit=unit)
 
     async def _apply(self, request: pb.ApplyCommandRequest, who: str) -> pb.ApplyCommandResponse:
-        key, command = _key(request.model, request.unit), _command(request.command, who)
+        key, command = unit_key(request.model, request.unit), _command(request.command, who)
 
         def apply(model: Model, state: State) -> tuple[list[dict[str, Any]], State]:
             after, whole = commands.apply(model, state, command), command.action in ("accept_normal", "undo_accept")
             return [asdict(tag) for tag in commands.tag_changes(model, state, after)] if whole else [], after
 
-        changes, unit = await self._change(key, apply, request.dry_run)
+        changes, unit = await self._change(key, apply, dry_run=request.dry_run)
         if not request.dry_run:
             log("command", **key._asdict(), **command.model_dump(), **({"changes": changes} if changes else {}))
         return pb.ApplyCommandResponse(unit=unit, changes=changes)
 
     async def _forget(self, request: pb.ForgetUnitRequest, who: str) -> pb.ForgetUnitResponse:
-        key = _key(request.model, request.unit)
+        key = unit_key(request.model, request.unit)
         async with self.scheduler.exclusive(key):
             known = await self.store.forget(key)
             self.tracker.drop(key)
@@ -115,32 +132,61 @@ class UnitServicer:
             log("unit_forgotten", **key._asdict(), who=who)
         return pb.ForgetUnitResponse(known_unit=known)
 
+    async def _label(self, request: pb.LabelEventRequest, who: str) -> pb.LabelEventResponse:
+        served, key, text = (
+            self.registry.get(request.model),
+            unit_key(request.model, request.unit),
+            request.text.strip(),
+        )
+        check_name(text, "label")
+        if len(request.note) > commands.MAX_TEXT or not request.note.isprintable():
+            raise InputError(f"a note must be one line of up to {commands.MAX_TEXT} printable characters")
+        if (journal := (await existing(self.store, key)).journal) is None:
+            raise InputError("this unit has no history yet, so there is no event to label")
+        history = await reading.read(self.store, served, key, journal, ["events", "episodes"])
+        needed = f"a pattern needs {LEAST_ROWS} rows under an alert or with a tag that is found to read wrongly"
+        if not (request.event or len(history.episodes)):
+            raise InputError(f"this unit has had no event to label: {needed}")
+        entry = find_event(history, request.event or int(history.episodes.number[-1]))
+        episode = history.episodes[history.episodes.number == entry.event.episode]
+        if not len(episode):
+            raise InputError(f"event {entry.id} has no pattern to know it by, or no longer: {needed}")
+        fields: dict[str, Any] = {"text": text, "note": request.note, "who": who, "unit": key.unit}
+        label = pb.Label(**fields, when=time.time(), event=entry.id, time=entry.time)
+        await self.history.labels.add(served, label, episode)
+        log("label_given", model=key.model, id=label.id, event_id=entry.id, **fields)
+        await self._change(key, lambda _, state: (None, state), lambda *_: {"label": label})
+        return pb.LabelEventResponse(label=label)
+
+    async def _delete_label(self, request: pb.DeleteLabelRequest, who: str) -> pb.DeleteLabelResponse:
+        label = await self.history.labels.delete(self.registry.get(request.model), request.id)
+        log("label_deleted", model=request.model, id=label.id, text=label.text, who=who)
+        return pb.DeleteLabelResponse(label=label)
+
     async def _change(
-        self, key: UnitKey, change: Callable[[Model, State], tuple[T, State]], dry_run: bool = False
+        self,
+        key: UnitKey,
+        change: Callable[[Model, State], tuple[T, State]],
+        entry: Callable[[Model, T], dict[str, Any]] = lambda *_: {},
+        dry_run: bool = False,
     ) -> tuple[T, pb.Unit]:
+        """`entry` gives the content of an entry for the history. Commands get theirs from the state's own log."""
         async with self.scheduler.exclusive(key):
             served = self.registry.get(key.model)
             for attempt in range(WRITE_ATTEMPTS):
-                stored = await self._existing(key)
+                stored = await existing(self.store, key)
                 outcome, changed = change(served.model, current_state(served, stored, key.unit))
                 if dry_run:
                     return outcome, _unit(served, changed)
-                if await self.store.save_durably(UnitUpdate(key, stored, stored.after_edit(changed))):
+                content = entry(served.model, outcome)
+                journal, items = served.recorder.after_edit(stored.journal, (stored.state, changed), **content)
+                if await self.store.save_durably(
+                    UnitUpdate(key, stored, stored.after_edit(changed, journal), (), items)
+                ):
                     self.tracker.amend(key, served, changed)
                     return outcome, _unit(served, changed)
                 await back_off(attempt)
         raise Unavailable("other replicas keep changing this unit; nothing was stored: try again")
-
-    async def _existing(self, key: UnitKey) -> StoredUnit:
-        (stored,) = await self.store.load([key])
-        if not stored.exists:
-            raise NotFound(f"model {key.model!r} has no unit {key.unit!r}; a unit exists from its first row")
-        return stored
-
-
-def _key(model: str, unit: str) -> UnitKey:
-    check_name(unit, "unit")
-    return UnitKey(model, unit)
 
 
 def _command(given: pb.Command, who: str) -> Command:
@@ -172,7 +218,5 @@ def _unit(served: ServedModel, state: State) -> pb.Unit:
                 for sampled_at, value, outcome in lab.results
             ],
         )
-    for done in state.overrides.log:
-        command = pb.Command(action=f"ACTION_{done.action.upper()}", name=done.name, value=done.value, note=done.note)
-        unit.commands.add(command=command, who=done.who, when=done.when)
+    unit.commands.extend(map(logged, state.overrides.log))
     return unit

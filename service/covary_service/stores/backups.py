@@ -10,17 +10,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, closing, suppress
 from pathlib import Path
+from typing import Any
 
 from covary.commands import mark_lost
 from covary.files import replacing
 from covary.state.stored import StateError
 from covary_service.errors import StoreDown
+from covary_service.history.journal import LABELS, Item
 from covary_service.observability.logs import log
 from covary_service.stores.sqlite import SqliteStore
-from covary_service.stores.state_file import FORMAT, READ_UNIT, UNITS_TABLE, is_damage
+from covary_service.stores.state_file import (
+    FORMAT,
+    HISTORY_TABLE,
+    PUT_ITEM,
+    READ_LASTING,
+    READ_UNIT,
+    UNITS_TABLE,
+    is_damage,
+)
 from covary_service.stores.stored_unit import UNKNOWN_UNIT, StoredUnit, UnitKey, UnitUpdate
 
 _LOOK_SECONDS = 1.0
+_ADD_LABEL = "INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?)"  # one that is there is as new, or was deleted since
 
 
 class Backups:
@@ -48,12 +59,17 @@ class Backups:
         try:
             with replacing(self._backup, 0o600) as file, closing(sqlite3.connect(file.name)) as copy, copy:
                 copy.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {UNITS_TABLE}")
+                copy.execute(HISTORY_TABLE)
                 copy.executemany("INSERT INTO units VALUES (?, ?, ?, ?)", db.execute("SELECT * FROM units"))
+                copy.executemany(PUT_ITEM, db.execute(READ_LASTING))
                 with suppress(sqlite3.Error):  # a loss must not spread to the backup that could make it good
                     for key, earlier in _records(self._backup):
                         row = copy.execute(READ_UNIT, key).fetchone()
                         if row and row[0] != earlier and _worth(key, row[0]) < _worth(key, earlier):
                             copy.execute("UPDATE units SET record = ? WHERE model = ? AND unit = ?", (earlier, *key))
+                            copy.execute("DELETE FROM history WHERE model = ? AND unit = ?", key)
+                            copy.executemany(PUT_ITEM, _history(self._backup, "model = ? AND unit = ?", *key))
+                    copy.executemany(_ADD_LABEL, _history(self._backup, "stream = ?", LABELS))
         except (sqlite3.Error, OSError) as error:
             if is_damage(error):
                 raise  # the state file is then rebuilt, and this is run again
@@ -67,6 +83,8 @@ class Backups:
             for key, data in _records(self._offered):
                 with suppress(StateError):
                     restored += await self._take(key, StoredUnit.from_bytes(key, data))
+            labels = _history(self._offered, "stream = ?", LABELS)
+            await self._store.read(lambda db: db.executemany(_ADD_LABEL, labels).rowcount)
         except sqlite3.Error as error:
             log("restore_failed", logging.ERROR, path=self._offered, units=restored, error=str(error))
         else:
@@ -84,8 +102,10 @@ class Backups:
                 return False
             # Marked, since it may lack later commands. Its numbering must not change under a caller.
             state = mark_lost(saved.state)._replace(sequence=(present.state or saved.state).sequence)
-            unit = StoredUnit(state, present.spans, saved.edited, present.arrived or saved.arrived)
-            return await self._store.save_durably(UnitUpdate(key, present, unit))
+            unit = StoredUnit(state, present.spans, saved.edited, present.arrived or saved.arrived, saved.journal)
+            rows = _history(self._offered, "model = ? AND unit = ?", *key)
+            items = [Item(stream, number, number, data) for _, _, stream, number, data in rows]
+            return await self._store.save_durably(UnitUpdate(key, present, unit, items=items))
 
 
 def _worth(key: UnitKey, data: bytes) -> int:
@@ -97,6 +117,17 @@ def _worth(key: UnitKey, data: bytes) -> int:
 
 
 def _records(path: Path) -> Iterator[tuple[UnitKey, bytes]]:
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+    with _reading(path) as db:
         for model, unit, data in db.execute("SELECT model, unit, record FROM units"):
             yield UnitKey(model, unit), data
+
+
+def _history(path: Path, condition: str, *values: str) -> list[tuple[Any, ...]]:
+    with _reading(path) as db:
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'history'").fetchone():
+            return []  # an earlier release wrote it
+        return db.execute(f"SELECT * FROM history WHERE {condition} ORDER BY stream, number", values).fetchall()
+
+
+def _reading(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True))

@@ -45,8 +45,21 @@ class Store(ABC):
         """The stored `FirstAnswer` of each call; None if it has expired."""
 
     @abstractmethod
+    async def items(self, key: UnitKey, streams: Sequence[str]) -> list[list[tuple[int, bytes]]]:
+        """For each stream of a unit's history, the number and data of its items, in order."""
+
+    @abstractmethod
+    async def put_label(self, model: str, number: int, data: bytes) -> None:
+        """Add or replace an item in the model's stream of labels, durably."""
+
+    async def keys(self) -> list[UnitKey]:
+        """Of every unit in the store, and perhaps of some that were forgotten."""
+        self._require_up()
+        return list(self.cache.edited)
+
+    @abstractmethod
     async def forget(self, key: UnitKey) -> bool:
-        """Delete a unit, and tell whether there was one."""
+        """Delete a unit with its history, and tell whether there was one."""
 
     @abstractmethod
     async def maintain(self) -> None:

@@ -18,6 +18,7 @@ from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisError, 
 from covary.files import read_text
 from covary.state.stored import StateError
 from covary_service.errors import StoreDown
+from covary_service.history.journal import KEPT, LABELS
 from covary_service.observability.logs import log
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.base import Store
@@ -43,15 +44,19 @@ _UNIT = "covary:unit:"
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
 _NOBODY = bytes(_OWNER)
 
-# Per unit, the keys are its record and its answers, and the arguments are: the stamp as read, the new record,
-# a count and that many answers to drop, a count and that many answers to add.
+_NUMBER = 8  # bytes before an item of history, without which two equal items would be one member of their sorted set
+
+# Per unit, the keys are its record, its answers and the stream of each item of history. The arguments are: the stamp
+# as read, the new record, a count and that many answers to drop, a count and that many answers to add, and a count and
+# that many items, each as its `first`, `expired` and `last`, and its data.
 _SAVE = f"""
-local saved, at = {{}}, 1
-for k = 1, #KEYS, 2 do
+local saved, at, k = {{}}, 1, 1
+while k <= #KEYS do
     local stamp, record = redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}), ARGV[at + 1]
     local drops = at + 2
     local adds = drops + ARGV[drops] + 1
     local stop = adds + 2 * ARGV[adds]
+    local items = tonumber(ARGV[stop + 1])
     if stamp == ARGV[at] then
         redis.call('SET', KEYS[k], record)
         if adds > drops + 1 then redis.call('HDEL', KEYS[k + 1], unpack(ARGV, drops + 1, adds - 1)) end
@@ -59,12 +64,27 @@ for k = 1, #KEYS, 2 do
             redis.call('HSET', KEYS[k + 1], unpack(ARGV, adds + 1, stop))
             redis.call('EXPIRE', KEYS[k + 1], {RETRY_SECONDS})
         end
+        for i = 1, items do
+            local stream, item = KEYS[k + 1 + i], stop + 4 * i - 2
+            redis.call('ZREMRANGEBYSCORE', stream, ARGV[item], '+inf')
+            redis.call('ZREMRANGEBYSCORE', stream, '-inf', ARGV[item + 1])
+            redis.call('ZADD', stream, ARGV[item + 2], ARGV[item + 3])
+        end
     end
     -- Our own stamp means that the client library sent this script again after losing the reply.
     saved[#saved + 1] = (stamp == ARGV[at] or stamp == string.sub(record, 1, {_STAMP})) and 1 or 0
-    at = stop + 1
+    at, k = stop + 2 + 4 * items, k + 2 + items
 end
 return saved
+"""
+_ITEMS = """
+local streams = {}
+for k = 1, #KEYS do streams[k] = redis.call('ZRANGE', KEYS[k], 0, -1) end
+return streams
+"""
+_PUT_LABEL = """
+redis.call('ZREMRANGEBYSCORE', KEYS[1], ARGV[1], ARGV[1])
+return redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])
 """
 _HEADS = f"""
 local heads = {{}}
@@ -91,6 +111,8 @@ class RedisStore(Store):
         self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
         self._save = self._redis.register_script(_SAVE)
         self._heads = self._redis.register_script(_HEADS)
+        self._items = self._redis.register_script(_ITEMS)
+        self._put_label = self._redis.register_script(_PUT_LABEL)
         self._present = self._redis.register_script(_PRESENT)
         self._replica = os.urandom(_OWNER)
         self.cache = UnitCache(capacity)
@@ -144,6 +166,15 @@ class RedisStore(Store):
     async def answers(self, key: UnitKey, spans: Sequence[Span]) -> list[bytes | None]:
         return list(await self._ask(self._redis.hmget, _names(key)[1], [str(first) for first, _ in spans]))
 
+    async def items(self, key: UnitKey, streams: Sequence[str]) -> list[list[tuple[int, bytes]]]:
+        found = await self._ask(self._items, [_stream(key, stream) for stream in streams])
+        return [[(int.from_bytes(item[:_NUMBER]), item[_NUMBER:]) for item in items] for items in found]
+
+    async def put_label(self, model: str, number: int, data: bytes) -> None:
+        await self._ask(
+            self._put_label, [_stream(UnitKey(model, ""), LABELS)], [number, number.to_bytes(_NUMBER) + data]
+        )
+
     async def forget(self, key: UnitKey) -> bool:
         # A trace stays, or other replicas would take the unit for lost. Its state may be damaged, and is not read.
         name, answers = _names(key)
@@ -155,7 +186,7 @@ class RedisStore(Store):
         await self._ask(self._redis.set, name, trace.stamp + trace.to_bytes())
         self.cache.keep(key, trace)
         self.unattended.pop(key, None)
-        await self._ask(self._redis.delete, answers)
+        await self._ask(self._redis.delete, answers, *(_stream(key, stream) for stream in KEPT))
         return not head.stateless or edited == LOST_UNIT.edited
 
     async def moved(self, keys: Sequence[UnitKey]) -> list[UnitKey]:
@@ -174,7 +205,7 @@ class RedisStore(Store):
         record, answers = (f"covary:trial:{self._replica.hex()}:{kind}" for kind in ("unit", "answers"))
         await self._ask(self._redis.delete, record)  # first, so that nothing is left where this is not allowed
         try:
-            await self._ask(self._save, [record, answers], [b"", b"", 1, 0, 1, 0, b""])
+            await self._ask(self._save, [record, answers], [b"", b"", 1, 0, 1, 0, b"", 0])
             await self._ask(self._redis.mget, [record])
             await self._ask(self._redis.hmget, answers, ["0"])
         finally:
@@ -239,7 +270,7 @@ class RedisStore(Store):
         keys: list[str] = []
         arguments: list[bytes | int] = []
         stamps = [_stamp(owner) for _ in updates]
-        for (key, before, after, answers), stamp in zip(updates, stamps, strict=True):
+        for (key, before, after, answers, items), stamp in zip(updates, stamps, strict=True):
             start = after.window_start
             drops = [first for first, _ in before.spans if first < start]
             adds = after.in_window(answers)
@@ -247,8 +278,12 @@ class RedisStore(Store):
             arguments += [before.stamp, stamp + after.to_bytes(), len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
+            arguments.append(len(items))
+            for item in items:
+                keys.append(_stream(key, item.stream))
+                arguments += [item.first, item.expired, item.last, item.last.to_bytes(_NUMBER) + item.data]
         saved = [bool(done) for done in await self._ask(self._save, keys, arguments)]
-        for (key, _, after, _), stamp, done in zip(updates, stamps, saved, strict=True):
+        for (key, _, after, *_), stamp, done in zip(updates, stamps, saved, strict=True):
             if done:
                 self.cache.keep(key, after._replace(stamp=stamp))
         return saved
@@ -295,6 +330,10 @@ def _stamp(owner: bytes) -> bytes:
 def _key(name: bytes) -> UnitKey:
     model, _, unit = name.decode(errors="replace").removeprefix(_UNIT).partition(":")
     return UnitKey(unquote(model), unquote(unit))
+
+
+def _stream(key: UnitKey, stream: str) -> str:
+    return f"covary:history:{_names(key)[0].removeprefix(_UNIT)}:{stream}"
 
 
 @lru_cache(maxsize=16_384)

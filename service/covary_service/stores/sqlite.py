@@ -10,12 +10,13 @@ from typing import TypeVar
 
 from covary.state.stored import StateError
 from covary_service.errors import StoreDown
+from covary_service.history.journal import LABELS, Item, unexpired
 from covary_service.pacing import paced
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.base import Store
 from covary_service.stores.cache import UnitCache
 from covary_service.stores.retries import FirstAnswer, Span
-from covary_service.stores.state_file import FORMAT, PUT_UNIT, READ_UNIT, StateFile
+from covary_service.stores.state_file import FORMAT, PUT_ITEM, PUT_UNIT, READ_UNIT, StateFile
 from covary_service.stores.stored_unit import HEAD_SIZE, UNKNOWN_UNIT, Head, StoredUnit, UnitKey, UnitUpdate
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class SqliteStore(Store):
         self.cache = UnitCache(capacity)
         self.cache.edited.update(self._file.roster.edited)
         self._unwritten: dict[UnitKey, list[FirstAnswer]] = {}  # cached units that the file is behind on
+        self._unwritten_items: dict[UnitKey, list[Item]] = {}  # of those units' history
         self._unsaved_from: dict[UnitKey, int] = {}  # the first row that the file lacks, also during a write
         self._rebuilds = 0  # of the file, after which the cache has been written back
 
@@ -76,10 +78,12 @@ class SqliteStore(Store):
         return self.cache.units.get(key) if self.up else None
 
     def keep(self, update: UnitUpdate) -> None:
-        key, before, unit, answers = update
+        key, before, unit, answers, items = update
         self.cache.keep(key, unit)
         self._unsaved_from.setdefault(key, before.sequence + 1)
         self._unwritten[key] = unit.in_window([*self._unwritten.get(key, ()), *answers])
+        if items:
+            self._unwritten_items[key] = unexpired([*self._unwritten_items.get(key, ()), *items])
 
     def unsaved_from(self, key: UnitKey) -> int | None:
         return self._unsaved_from.get(key)
@@ -97,9 +101,14 @@ class SqliteStore(Store):
     async def save_durably(self, update: UnitUpdate) -> bool:
         key, unit = update.key, update.after
         row = (*key, unit.arrived, unit.to_bytes())
+
+        def write(db: sqlite3.Connection) -> None:
+            db.execute(PUT_UNIT, row)
+            _add_items(db, {key: update.items})
+
         async with self._using_file:
             await self._flush()
-            await self._run(lambda db: db.execute(PUT_UNIT, row).rowcount, {key: unit.edited})
+            await self._run(write, {key: unit.edited})
             self.cache.keep(key, unit)
         return True
 
@@ -108,10 +117,21 @@ class SqliteStore(Store):
         rows = await self.read(lambda db: [db.execute(query, (*key, first)).fetchone() for first, _ in spans])
         return [row[0] if row else None for row in rows]
 
+    async def items(self, key: UnitKey, streams: Sequence[str]) -> list[list[tuple[int, bytes]]]:
+        query = "SELECT number, item FROM history WHERE model = ? AND unit = ? AND stream = ? ORDER BY number"
+        self._require_up()
+        async with self._using_file:
+            if key in self._unwritten_items:
+                await self._flush()
+            return await self._run(lambda db: [db.execute(query, (*key, stream)).fetchall() for stream in streams])
+
+    async def put_label(self, model: str, number: int, data: bytes) -> None:
+        await self.read(lambda db: db.execute(PUT_ITEM, (model, "", LABELS, number, data)).rowcount)
+
     async def forget(self, key: UnitKey) -> bool:
         def delete(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM answers WHERE model = ? AND unit = ?", key)
-            db.execute("DELETE FROM units WHERE model = ? AND unit = ?", key)
+            for table in ("answers", "history", "units"):
+                db.execute(f"DELETE FROM {table} WHERE model = ? AND unit = ?", key)
 
         async with self._using_file:
             await self._flush()
@@ -186,9 +206,9 @@ class SqliteStore(Store):
     async def _flush(self) -> None:
         if not self._unwritten:
             return
-        # A record and its answers are taken at one moment, so that the file never holds one without the other.
+        # A record, its answers and its history are taken at one moment, so that the file never holds only some.
         taken = [(key, self.cache.units[key], answers) for key, answers in self._unwritten.items()]
-        self._unwritten = {}
+        items, self._unwritten, self._unwritten_items = self._unwritten_items, {}, {}
         now = time.time()
         records: list[tuple[object, ...]] = []
         added: list[tuple[object, ...]] = []
@@ -198,6 +218,7 @@ class SqliteStore(Store):
             db.executemany(PUT_UNIT, records)
             db.executemany("DELETE FROM answers WHERE model = ? AND unit = ? AND first < ?", oldest)
             db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", added)
+            _add_items(db, items)
 
         try:
             async for key, unit, answers in paced(taken):
@@ -209,6 +230,8 @@ class SqliteStore(Store):
         except (StoreDown, asyncio.CancelledError):
             for key, _, answers in taken:
                 self._unwritten[key] = answers + self._unwritten.get(key, [])
+            for key, own in items.items():
+                self._unwritten_items[key] = own + self._unwritten_items.get(key, [])
             raise
         for key, unit, _ in taken:
             if key in self._unwritten:
@@ -221,3 +244,16 @@ class SqliteStore(Store):
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._file.run, work, edited)
         except (sqlite3.Error, OSError) as error:
             raise self._went_down(error) from error
+
+
+def _add_items(db: sqlite3.Connection, items: Mapping[UnitKey, Sequence[Item]]) -> None:
+    firsts: dict[tuple[str, str, str], int] = {}
+    expired: dict[tuple[str, str, str], int] = {}
+    for key, own in items.items():
+        for item in own:
+            firsts.setdefault((*key, item.stream), item.first)
+            expired[*key, item.stream] = item.expired
+    delete = "DELETE FROM history WHERE model = ? AND unit = ? AND stream = ? AND number"
+    db.executemany(f"{delete} >= ?", [(*stream, number) for stream, number in firsts.items()])
+    db.executemany(PUT_ITEM, [(*key, item.stream, item.last, item.data) for key, own in items.items() for item in own])
+    db.executemany(f"{delete} <= ?", [(*stream, number) for stream, number in expired.items()])

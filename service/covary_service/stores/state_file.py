@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from covary.state.stored import StateError
+from covary_service.history.journal import LASTING
 from covary_service.observability.logs import log
 from covary_service.stores.roster import Roster
 from covary_service.stores.stored_unit import LOST_UNIT, StoredUnit, UnitKey
@@ -19,7 +20,7 @@ from covary_service.stores.stored_unit import LOST_UNIT, StoredUnit, UnitKey
 T = TypeVar("T")
 
 OLDEST_SQLITE = (3, 24)  # for ON CONFLICT
-FORMAT = 2  # 1 has the same tables, with records of format 1 only
+FORMAT = 3  # 1 and 2 have no history, and records of no later format than their own
 READ_UNIT = "SELECT record FROM units WHERE model = ? AND unit = ?"
 PUT_UNIT = """
 INSERT INTO units VALUES (?, ?, nullif(?, 0), ?)
@@ -28,6 +29,16 @@ ON CONFLICT (model, unit) DO UPDATE SET arrived = coalesce(excluded.arrived, arr
 UNITS_TABLE = """
 CREATE TABLE IF NOT EXISTS units (model TEXT, unit TEXT, arrived REAL, record BLOB, PRIMARY KEY (model, unit))
 """
+HISTORY_TABLE = """
+CREATE TABLE IF NOT EXISTS history (
+    model TEXT, unit TEXT, stream TEXT, number INTEGER, item BLOB, PRIMARY KEY (model, unit, stream, number)
+)
+"""
+PUT_ITEM = "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)"
+# Through the index, so that the trends are not read.
+READ_LASTING = f"""
+SELECT * FROM history WHERE rowid IN (SELECT rowid FROM history WHERE stream IN {LASTING!r})
+"""
 _JOURNAL_LIMIT = 64 << 20  # SQLite shortens its log to this, and otherwise neither file shrinks
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
@@ -35,6 +46,7 @@ PRAGMA synchronous = FULL;
 PRAGMA journal_size_limit = {_JOURNAL_LIMIT};
 BEGIN EXCLUSIVE;
 {UNITS_TABLE};
+{HISTORY_TABLE};
 CREATE TABLE IF NOT EXISTS answers (
     model TEXT, unit TEXT, first INTEGER, arrived REAL, answer BLOB, PRIMARY KEY (model, unit, first)
 );
@@ -57,6 +69,7 @@ class StateFile:
         self.rebuilds = 0
         self.path = os.path.realpath(path)  # SQLite keeps its log beside the target of a link
         self._salvaged: dict[UnitKey, tuple[float | None, bytes]] | None = None  # while a rebuild is unfinished
+        self._salvaged_items: list[tuple[object, ...]] = []
         self._descriptors: list[int] = []
         self._seen: list[os.stat_result] = []  # as the last transaction left the files; empty if they are unsound
         self.roster = Roster(self.path + "-units")
@@ -133,6 +146,8 @@ class StateFile:
         if self._salvaged is None:
             log("state_file_lost", logging.ERROR, path=self.path)
             self._salvaged = dict(self._readable())
+            with suppress(sqlite3.Error):  # keeps those before the damage
+                self._salvaged_items.extend(self._db.execute(READ_LASTING))
         self.close()
         with suppress(FileNotFoundError), open(self.path, "r+b") as other:
             fcntl.lockf(other, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails if another server has started on this path
@@ -143,7 +158,8 @@ class StateFile:
         with self._db:
             rows = [(*key, *row) for key, row in self._salvaged.items()]
             self._db.executemany(PUT_UNIT, rows)
-        self._seen, self._salvaged = self._look(), None
+            self._db.executemany(PUT_ITEM, self._salvaged_items)
+        self._seen, self._salvaged, self._salvaged_items = self._look(), None, []
         self.rebuilds += 1
 
     def _readable(self) -> Iterator[tuple[UnitKey, tuple[float | None, bytes]]]:

@@ -548,18 +548,24 @@ class GetUnitResponse(_message.Message):
     def __init__(self, unit: _Optional[_Union[Unit, _Mapping]] = ...) -> None: ...
 
 class Unit(_message.Message):
-    __slots__ = ("model_version", "overrides", "biases", "commands", "state_lost")
+    __slots__ = ("model_version", "overrides", "biases", "commands", "state_lost", "last_row", "alerts", "known_fault")
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     OVERRIDES_FIELD_NUMBER: _ClassVar[int]
     BIASES_FIELD_NUMBER: _ClassVar[int]
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
     STATE_LOST_FIELD_NUMBER: _ClassVar[int]
+    LAST_ROW_FIELD_NUMBER: _ClassVar[int]
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FAULT_FIELD_NUMBER: _ClassVar[int]
     model_version: str
     overrides: Overrides
     biases: _containers.RepeatedCompositeFieldContainer[LabBias]
     commands: _containers.RepeatedCompositeFieldContainer[LoggedCommand]
     state_lost: bool
-    def __init__(self, model_version: _Optional[str] = ..., overrides: _Optional[_Union[Overrides, _Mapping]] = ..., biases: _Optional[_Iterable[_Union[LabBias, _Mapping]]] = ..., commands: _Optional[_Iterable[_Union[LoggedCommand, _Mapping]]] = ..., state_lost: bool = ...) -> None: ...
+    last_row: RowResult
+    alerts: _containers.RepeatedCompositeFieldContainer[HistoryEntry]
+    known_fault: Citation
+    def __init__(self, model_version: _Optional[str] = ..., overrides: _Optional[_Union[Overrides, _Mapping]] = ..., biases: _Optional[_Iterable[_Union[LabBias, _Mapping]]] = ..., commands: _Optional[_Iterable[_Union[LoggedCommand, _Mapping]]] = ..., state_lost: bool = ..., last_row: _Optional[_Union[RowResult, _Mapping]] = ..., alerts: _Optional[_Iterable[_Union[HistoryEntry, _Mapping]]] = ..., known_fault: _Optional[_Union[Citation, _Mapping]] = ...) -> None: ...
 
 class LabBias(_message.Message):
     __slots__ = ("target", "bias", "at_limit", "frozen", "error", "expected_error", "results")
@@ -745,3 +751,283 @@ class GetShadowResponse(_message.Message):
     lab_results: _containers.ScalarMap[str, bytes]
     recent: _containers.RepeatedCompositeFieldContainer[PackedRows]
     def __init__(self, live_version: _Optional[str] = ..., candidate_version: _Optional[str] = ..., started: _Optional[float] = ..., rows: _Optional[int] = ..., learned_rows: _Optional[int] = ..., skipped_rows: _Optional[int] = ..., live_rows: _Optional[_Mapping[str, int]] = ..., candidate_rows: _Optional[_Mapping[str, int]] = ..., lab_results: _Optional[_Mapping[str, bytes]] = ..., recent: _Optional[_Iterable[_Union[PackedRows, _Mapping]]] = ...) -> None: ...
+
+class GetHistoryRequest(_message.Message):
+    __slots__ = ("model", "unit", "since", "span", "trend", "event")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
+    TREND_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    unit: str
+    since: float
+    span: float
+    trend: bool
+    event: int
+    def __init__(self, model: _Optional[str] = ..., unit: _Optional[str] = ..., since: _Optional[float] = ..., span: _Optional[float] = ..., trend: bool = ..., event: _Optional[int] = ...) -> None: ...
+
+class GetHistoryResponse(_message.Message):
+    __slots__ = ("entries", "trend", "tags", "rows")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    TREND_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[HistoryEntry]
+    trend: _containers.RepeatedCompositeFieldContainer[TrendPoint]
+    tags: _containers.RepeatedScalarFieldContainer[str]
+    rows: _containers.RepeatedCompositeFieldContainer[TagRow]
+    def __init__(self, entries: _Optional[_Iterable[_Union[HistoryEntry, _Mapping]]] = ..., trend: _Optional[_Iterable[_Union[TrendPoint, _Mapping]]] = ..., tags: _Optional[_Iterable[str]] = ..., rows: _Optional[_Iterable[_Union[TagRow, _Mapping]]] = ...) -> None: ...
+
+class HistoryEntry(_message.Message):
+    __slots__ = ("id", "time", "recorded", "model_version", "event", "lab", "command", "model_change", "label")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    RECORDED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    LAB_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    MODEL_CHANGE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    time: float
+    recorded: float
+    model_version: str
+    event: Event
+    lab: LoggedLabResult
+    command: LoggedCommand
+    model_change: ModelChange
+    label: Label
+    def __init__(self, id: _Optional[int] = ..., time: _Optional[float] = ..., recorded: _Optional[float] = ..., model_version: _Optional[str] = ..., event: _Optional[_Union[Event, _Mapping]] = ..., lab: _Optional[_Union[LoggedLabResult, _Mapping]] = ..., command: _Optional[_Union[LoggedCommand, _Mapping]] = ..., model_change: _Optional[_Union[ModelChange, _Mapping]] = ..., label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("kind", "raised", "cause", "index", "tags", "tag_count", "onset", "process_change", "row", "episode", "known_fault")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    RAISED_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    TAG_COUNT_FIELD_NUMBER: _ClassVar[int]
+    ONSET_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_CHANGE_FIELD_NUMBER: _ClassVar[int]
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FAULT_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    raised: bool
+    cause: str
+    index: float
+    tags: _containers.RepeatedCompositeFieldContainer[InvolvedTag]
+    tag_count: int
+    onset: float
+    process_change: float
+    row: int
+    episode: int
+    known_fault: Citation
+    def __init__(self, kind: _Optional[str] = ..., raised: bool = ..., cause: _Optional[str] = ..., index: _Optional[float] = ..., tags: _Optional[_Iterable[_Union[InvolvedTag, _Mapping]]] = ..., tag_count: _Optional[int] = ..., onset: _Optional[float] = ..., process_change: _Optional[float] = ..., row: _Optional[int] = ..., episode: _Optional[int] = ..., known_fault: _Optional[_Union[Citation, _Mapping]] = ...) -> None: ...
+
+class InvolvedTag(_message.Message):
+    __slots__ = ("tag", "measured", "expected", "excess", "contribution", "causes", "offset", "probability")
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    EXCESS_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTION_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    tag: str
+    measured: float
+    expected: float
+    excess: float
+    contribution: float
+    causes: _containers.RepeatedScalarFieldContainer[str]
+    offset: float
+    probability: float
+    def __init__(self, tag: _Optional[str] = ..., measured: _Optional[float] = ..., expected: _Optional[float] = ..., excess: _Optional[float] = ..., contribution: _Optional[float] = ..., causes: _Optional[_Iterable[str]] = ..., offset: _Optional[float] = ..., probability: _Optional[float] = ...) -> None: ...
+
+class LoggedLabResult(_message.Message):
+    __slots__ = ("target", "result", "who")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
+    target: str
+    result: LabResult
+    who: str
+    def __init__(self, target: _Optional[str] = ..., result: _Optional[_Union[LabResult, _Mapping]] = ..., who: _Optional[str] = ...) -> None: ...
+
+class ModelChange(_message.Message):
+    __slots__ = ("replaces",)
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
+    replaces: str
+    def __init__(self, replaces: _Optional[str] = ...) -> None: ...
+
+class TrendPoint(_message.Message):
+    __slots__ = ("time", "status", "collinearity", "extrapolation", "collinearity_alert", "extrapolation_alert", "estimates")
+    class EstimatesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Estimate
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Estimate, _Mapping]] = ...) -> None: ...
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    COLLINEARITY_FIELD_NUMBER: _ClassVar[int]
+    EXTRAPOLATION_FIELD_NUMBER: _ClassVar[int]
+    COLLINEARITY_ALERT_FIELD_NUMBER: _ClassVar[int]
+    EXTRAPOLATION_ALERT_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATES_FIELD_NUMBER: _ClassVar[int]
+    time: float
+    status: Status
+    collinearity: float
+    extrapolation: float
+    collinearity_alert: bool
+    extrapolation_alert: bool
+    estimates: _containers.MessageMap[str, Estimate]
+    def __init__(self, time: _Optional[float] = ..., status: _Optional[_Union[Status, str]] = ..., collinearity: _Optional[float] = ..., extrapolation: _Optional[float] = ..., collinearity_alert: bool = ..., extrapolation_alert: bool = ..., estimates: _Optional[_Mapping[str, Estimate]] = ...) -> None: ...
+
+class TagRow(_message.Message):
+    __slots__ = ("time", "measured", "corrected")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_FIELD_NUMBER: _ClassVar[int]
+    CORRECTED_FIELD_NUMBER: _ClassVar[int]
+    time: float
+    measured: _containers.RepeatedScalarFieldContainer[float]
+    corrected: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, time: _Optional[float] = ..., measured: _Optional[_Iterable[float]] = ..., corrected: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class ListSensorsRequest(_message.Message):
+    __slots__ = ("model", "unit", "limit")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    unit: str
+    limit: int
+    def __init__(self, model: _Optional[str] = ..., unit: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListSensorsResponse(_message.Message):
+    __slots__ = ("instruments", "total")
+    INSTRUMENTS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    instruments: _containers.RepeatedCompositeFieldContainer[Instrument]
+    total: int
+    def __init__(self, instruments: _Optional[_Iterable[_Union[Instrument, _Mapping]]] = ..., total: _Optional[int] = ...) -> None: ...
+
+class Instrument(_message.Message):
+    __slots__ = ("model", "unit", "tag", "engineering_unit", "fault", "offset", "limit", "trend", "since", "confidence", "effects", "cost")
+    class EffectsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    ENGINEERING_UNIT_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    TREND_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    EFFECTS_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    unit: str
+    tag: str
+    engineering_unit: str
+    fault: str
+    offset: float
+    limit: float
+    trend: float
+    since: float
+    confidence: float
+    effects: _containers.ScalarMap[str, float]
+    cost: float
+    def __init__(self, model: _Optional[str] = ..., unit: _Optional[str] = ..., tag: _Optional[str] = ..., engineering_unit: _Optional[str] = ..., fault: _Optional[str] = ..., offset: _Optional[float] = ..., limit: _Optional[float] = ..., trend: _Optional[float] = ..., since: _Optional[float] = ..., confidence: _Optional[float] = ..., effects: _Optional[_Mapping[str, float]] = ..., cost: _Optional[float] = ...) -> None: ...
+
+class Label(_message.Message):
+    __slots__ = ("id", "text", "note", "who", "when", "unit", "event", "time")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    WHO_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    text: str
+    note: str
+    who: str
+    when: float
+    unit: str
+    event: int
+    time: float
+    def __init__(self, id: _Optional[str] = ..., text: _Optional[str] = ..., note: _Optional[str] = ..., who: _Optional[str] = ..., when: _Optional[float] = ..., unit: _Optional[str] = ..., event: _Optional[int] = ..., time: _Optional[float] = ...) -> None: ...
+
+class Citation(_message.Message):
+    __slots__ = ("label", "likeness", "own")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    LIKENESS_FIELD_NUMBER: _ClassVar[int]
+    OWN_FIELD_NUMBER: _ClassVar[int]
+    label: Label
+    likeness: float
+    own: bool
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ..., likeness: _Optional[float] = ..., own: bool = ...) -> None: ...
+
+class ListLabelsRequest(_message.Message):
+    __slots__ = ("model",)
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    def __init__(self, model: _Optional[str] = ...) -> None: ...
+
+class ListLabelsResponse(_message.Message):
+    __slots__ = ("labels",)
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    labels: _containers.RepeatedCompositeFieldContainer[Label]
+    def __init__(self, labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ...) -> None: ...
+
+class LabelEventRequest(_message.Message):
+    __slots__ = ("model", "unit", "event", "text", "note", "operator")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    OPERATOR_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    unit: str
+    event: int
+    text: str
+    note: str
+    operator: str
+    def __init__(self, model: _Optional[str] = ..., unit: _Optional[str] = ..., event: _Optional[int] = ..., text: _Optional[str] = ..., note: _Optional[str] = ..., operator: _Optional[str] = ...) -> None: ...
+
+class LabelEventResponse(_message.Message):
+    __slots__ = ("label",)
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    label: Label
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...
+
+class DeleteLabelRequest(_message.Message):
+    __slots__ = ("model", "id", "operator")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    OPERATOR_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    id: str
+    operator: str
+    def __init__(self, model: _Optional[str] = ..., id: _Optional[str] = ..., operator: _Optional[str] = ...) -> None: ...
+
+class DeleteLabelResponse(_message.Message):
+    __slots__ = ("label",)
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    label: Label
+    def __init__(self, label: _Optional[_Union[Label, _Mapping]] = ...) -> None: ...

@@ -75,6 +75,31 @@ class CovaryServiceStub(object):
                 request_serializer=covary__service_dot_v1_dot_covary__pb2.GetUnitRequest.SerializeToString,
                 response_deserializer=covary__service_dot_v1_dot_covary__pb2.GetUnitResponse.FromString,
                 _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/covary.v1.CovaryService/GetHistory',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
+        self.ListSensors = channel.unary_unary(
+                '/covary.v1.CovaryService/ListSensors',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.ListSensorsRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.ListSensorsResponse.FromString,
+                _registered_method=True)
+        self.ListLabels = channel.unary_unary(
+                '/covary.v1.CovaryService/ListLabels',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.ListLabelsRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.ListLabelsResponse.FromString,
+                _registered_method=True)
+        self.LabelEvent = channel.unary_unary(
+                '/covary.v1.CovaryService/LabelEvent',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.LabelEventRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.LabelEventResponse.FromString,
+                _registered_method=True)
+        self.DeleteLabel = channel.unary_unary(
+                '/covary.v1.CovaryService/DeleteLabel',
+                request_serializer=covary__service_dot_v1_dot_covary__pb2.DeleteLabelRequest.SerializeToString,
+                response_deserializer=covary__service_dot_v1_dot_covary__pb2.DeleteLabelResponse.FromString,
+                _registered_method=True)
         self.SubmitLabResult = channel.unary_unary(
                 '/covary.v1.CovaryService/SubmitLabResult',
                 request_serializer=covary__service_dot_v1_dot_covary__pb2.SubmitLabResultRequest.SerializeToString,
@@ -146,7 +171,42 @@ class CovaryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetUnit(self, request, context):
-        """Gives a unit's lab bias, overrides and command log. Needs `read`.
+        """Gives a unit's last row, standing alerts, lab bias, overrides and command log. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """Gives a unit's events, lab results, commands, changes of model and trend. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSensors(self, request, context):
+        """Ranks the instruments of all units by what their offsets cost. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLabels(self, request, context):
+        """Lists a model's known faults. Needs `read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LabelEvent(self, request, context):
+        """Names the fault behind an event, so that like events on any unit of the model cite it. Needs `operate`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteLabel(self, request, context):
+        """Deletes a label. Needs `operate`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -215,6 +275,31 @@ def add_CovaryServiceServicer_to_server(servicer, server):
                     servicer.GetUnit,
                     request_deserializer=covary__service_dot_v1_dot_covary__pb2.GetUnitRequest.FromString,
                     response_serializer=covary__service_dot_v1_dot_covary__pb2.GetUnitResponse.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.GetHistoryRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'ListSensors': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSensors,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.ListSensorsRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.ListSensorsResponse.SerializeToString,
+            ),
+            'ListLabels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLabels,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.ListLabelsRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.ListLabelsResponse.SerializeToString,
+            ),
+            'LabelEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.LabelEvent,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.LabelEventRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.LabelEventResponse.SerializeToString,
+            ),
+            'DeleteLabel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteLabel,
+                    request_deserializer=covary__service_dot_v1_dot_covary__pb2.DeleteLabelRequest.FromString,
+                    response_serializer=covary__service_dot_v1_dot_covary__pb2.DeleteLabelResponse.SerializeToString,
             ),
             'SubmitLabResult': grpc.unary_unary_rpc_method_handler(
                     servicer.SubmitLabResult,
@@ -449,6 +534,141 @@ class CovaryService(object):
             '/covary.v1.CovaryService/GetUnit',
             covary__service_dot_v1_dot_covary__pb2.GetUnitRequest.SerializeToString,
             covary__service_dot_v1_dot_covary__pb2.GetUnitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/GetHistory',
+            covary__service_dot_v1_dot_covary__pb2.GetHistoryRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSensors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/ListSensors',
+            covary__service_dot_v1_dot_covary__pb2.ListSensorsRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.ListSensorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLabels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/ListLabels',
+            covary__service_dot_v1_dot_covary__pb2.ListLabelsRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.ListLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LabelEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/LabelEvent',
+            covary__service_dot_v1_dot_covary__pb2.LabelEventRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.LabelEventResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteLabel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/covary.v1.CovaryService/DeleteLabel',
+            covary__service_dot_v1_dot_covary__pb2.DeleteLabelRequest.SerializeToString,
+            covary__service_dot_v1_dot_covary__pb2.DeleteLabelResponse.FromString,
             options,
             channel_credentials,
             insecure,

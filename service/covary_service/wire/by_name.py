@@ -49,7 +49,7 @@ def write_answer(answer: Answer, details: Container[int], response: pb.ScoreResp
 
 def write_row(row: RowAnswer, details: Container[int], result: pb.RowResult) -> None:
     result.time = row.time
-    result.status = _STATUSES[row.status]
+    result.status = STATUSES[row.status]
     result.reasons.extend(_reasons(row.reasons))
     result.collinearity, result.extrapolation = row.collinearity, row.extrapolation
     result.collinearity_alert, result.extrapolation_alert = row.collinearity_alert, row.extrapolation_alert
@@ -60,13 +60,13 @@ def write_row(row: RowAnswer, details: Container[int], result: pb.RowResult) -> 
     for target, estimate in row.estimates.items():
         entry = result.estimates[target]
         entry.value, entry.raw, entry.low, entry.high = estimate[:4]
-        entry.status = _STATUSES[estimate.status]
+        entry.status = STATUSES[estimate.status]
     for name, detail in DETAILS.items():
         if detail in details:
             getattr(result, name).update(getattr(row, name))
 
 
-_STATUSES = (pb.STATUS_GOOD, pb.STATUS_UNCERTAIN, pb.STATUS_BAD)
+STATUSES = (pb.STATUS_GOOD, pb.STATUS_UNCERTAIN, pb.STATUS_BAD)
 
 
 @cache

@@ -11,7 +11,9 @@ from tests.service import plant
 READER = {"Authorization": "Basic " + base64.b64encode(f"anyone:{'read':-<16}".encode()).decode()}
 
 
-@pytest.mark.parametrize("path", ["/", "/live/page.js", "/live/units", "/live/unit?model=reactor&unit=none"])
+@pytest.mark.parametrize(
+    "path", ["/", "/live/page.js", "/live/units", "/live/sensors", "/live/unit?model=reactor&unit=none"]
+)
 def test_every_path_needs_the_read_right_and_only_reads(guarded, path):
     assert guarded.get(path)[0] == 401
     assert guarded.get(path, {"Authorization": f"Bearer {'score':-<16}"})[0] == 403
@@ -34,12 +36,14 @@ def test_a_unit_shows_its_answer_suspect_lab_result_and_events(guarded):
     unit = json.loads(guarded.get("/live/unit?model=reactor&unit=shown", READER)[1], parse_constant=pytest.fail)
 
     (target,) = unit["targets"]
-    assert (target["low"], target["values"], target["high"]) == ([estimate.low], [estimate.value], [estimate.high])
+    assert [target[name][-1] for name in ("low", "values", "high")] == [estimate.low, estimate.value, estimate.high]
     assert target["labs"] == [{"time": answer.time, "value": estimate.value, "outcome": "accepted"}]
-    assert unit["indices"]["collinearity"] == {"values": [answer.collinearity], "alerts": [1]}
+    index = unit["indices"]["collinearity"]
+    assert (unit["times"], index["values"][-1], index["alerts"][-1]) == (rows.times.tolist(), answer.collinearity, True)
     tags = {entry["name"]: entry for entry in unit["tags"]}
     assert set(list(tags)[:2]) == {tag, "feed_density"} and tags["feed_density"]["measured"] is None
-    assert tags[tag]["trend"]["corrected"] == [answer.corrected[tag]] and tags["pressure"]["out_until"]
-    command, lost, alert = unit["events"][:3]  # the alert was raised between two samples
-    assert (lost["kind"], lost["cause"], lost["tags"][0]["tag"]) == ("suspect", "missing", "feed_density")
-    assert command["note"] == "being replaced" and alert["raised"] and alert["tags"][0]["tag"] == tag
+    assert tags[tag]["trend"]["corrected"][-1] == answer.corrected[tag] and tags["pressure"]["out_until"]
+    command, lost, alert = unit["entries"][:3]
+    assert (lost["event"]["cause"], lost["event"]["tags"][0]["tag"]) == ("missing", "feed_density")
+    assert (command["command"]["command"]["note"], command["time"]) == ("being replaced", answer.time)
+    assert alert["event"]["raised"] and alert["event"]["tags"][0]["tag"] == tag

@@ -108,7 +108,8 @@ def test_a_lost_unit_shows_at_once_and_a_backup_brings_it_back_to_a_running_serv
         ruin(tmp_path / STATE, "table", b"unit 05")
         server.start()
         damaged = lost()
-        assert "unit 05" in damaged and len(damaged) <= 3 and server.events("state_file_damaged")
+        # A page holds the starts of up to eight records, by how their length falls.
+        assert "unit 05" in damaged and len(damaged) <= 8 and server.events("state_file_damaged")
         with server.client() as client:
             for unit in set(units) - damaged:
                 assert_whole(client, unit)

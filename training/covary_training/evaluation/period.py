@@ -15,6 +15,7 @@ from covary_training.evaluation.alert_log import AlertLog
 from covary_training.evaluation.backtest import Accuracy, Backtest, ScoredRows, scored
 from covary_training.evaluation.buckets import Envelope
 from covary_training.evaluation.files import DataFiles, delay_rows, merged
+from covary_training.evaluation.offset_log import OffsetLog
 from covary_training.evaluation.outcomes import TargetOutcome, outcome
 from covary_training.evaluation.pairs import Pairs
 from covary_training.evaluation.period_findings import Evidence, period_findings, period_verdict
@@ -28,6 +29,7 @@ class Period(Backtest):
     def __init__(self, model: Engine, lab_delay: int | None) -> None:
         super().__init__(model)
         self.log, self.suspect_log, self.lab_delay, self.utc = AlertLog(model), SuspectLog(model), lab_delay, False
+        self.offset_log = OffsetLog(model.manifest)
         self.outcomes: list[TargetOutcome] = []
         self.findings: list[Finding] = []
         self.measured, self.corrected, self.estimates = Envelope(), Envelope(), Envelope()
@@ -43,7 +45,9 @@ class Period(Backtest):
         for tag, column in zip(self.model.manifest.tags, values.T, strict=True):
             column[np.isin(column, tag.sentinels)] = np.nan
         timed = times is not None
-        self.suspect_log.add(values, results, self.log.places(results, timed), timed)
+        places = self.log.places(results, timed)
+        self.suspect_log.add(values, results, places, timed)
+        self.offset_log.add(results, places)
         self.log.add(values, results, timed)
         self.utc = getattr(frame.index, "tz", None) is not None
         self.measured.add(values)
@@ -113,7 +117,7 @@ def score_files(model: Engine, files: DataFiles, output: Path, lab_delay: int | 
 
     def frames(unit: DataFiles, period: Period) -> Iterator[pd.DataFrame]:
         for frame, results in scored(period, unit, lab_delay):
-            yield to_frame(model.schema, results, frame.index)
+            yield to_frame(model.schema, results, frame.index, model.version)
         period.close()
 
     write(merged([(unit, frames(unit, period)) for unit, period in periods]), output, inputs=files.paths)

@@ -16,7 +16,7 @@ export function frame(times, width, pointer) {
     start = Math.min(times[0], end - 1);
   const x = (time) => LEFT + ((time - start) / (end - start)) * (width - LEFT - RIGHT);
   const steps = times.slice(1).map((time, i) => time - times[i]);
-  // The server may sample a unit less often while nobody looks at it, so a gap must stand out from its neighbours.
+  // Older rows are thinned, so a gap must stand out from its neighbours.
   const gaps = times.map(
     (_, i) => steps[i - 1] > 5 * Math.max(steps[i - 2] ?? 0, steps[i] ?? 0, (end - start) / 200) && steps.length > 2,
   );

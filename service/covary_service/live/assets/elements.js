@@ -18,7 +18,7 @@ export const mark = () => html("i", { class: "mark" });
 /** Replace only the children that differ, so that focus, selection and clicks survive a refresh. */
 export function show(id, ...children) {
   const parent = document.getElementById(id);
-  const focused = [...parent.children].indexOf(document.activeElement);
+  const focused = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   const wanted = present(children);
   wanted.forEach((child, i) => {
     const old = parent.children[i];
@@ -26,5 +26,6 @@ export function show(id, ...children) {
     else if (!old.isEqualNode(child)) old.replaceWith(child);
   });
   while (parent.children.length > wanted.length) parent.lastChild.remove();
-  parent.children[focused]?.focus({ preventScroll: true });
+  // Focus follows the thing, and not its place in a list that has been sorted anew.
+  if (focused) parent.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }

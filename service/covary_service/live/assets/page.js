@@ -3,24 +3,29 @@
 import { show } from "./elements.js";
 import * as panels from "./panels.js";
 import { trends } from "./trends.js";
-import { clock } from "./words.js";
+import { absence, clock, shell } from "./words.js";
 
 const POLL = 1000,
   PATIENCE = 5000; // milliseconds
+const DEFAULT_PORT = 50051;
 const READOUT = 196; // pixels, as in page.css
 const element = (id) => document.getElementById(id);
 const narrow = matchMedia("(max-width: 760px)");
 
 let unit = null,
   only = "",
+  span = "",
+  port = DEFAULT_PORT,
+  worklist = null,
+  listing = false,
   pointer = null,
   timer = null,
   asked = 0;
 
-async function get(path, query) {
+async function get(path, query, patience = PATIENCE) {
   // Built from the origin, because fetch refuses an address that has inherited a password.
   const url = new URL(`live/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
-  const reply = await fetch(url, { signal: AbortSignal.timeout(PATIENCE) });
+  const reply = await fetch(url, { signal: AbortSignal.timeout(patience) });
   if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
   return reply.json();
 }
@@ -40,13 +45,15 @@ async function refresh() {
   const turn = ++asked;
   try {
     const fleet = await get("units", { search: element("search").value, only });
-    const chosen = named() ?? fleet.units[0];
-    const found = chosen && (await get("unit", { model: chosen.model, unit: chosen.unit }));
+    const chosen = location.hash === panels.WORKLIST ? null : (named() ?? fleet.units[0]);
+    const found = chosen && (await get("unit", { model: chosen.model, unit: chosen.unit, span }));
     if (turn !== asked) return;
     unit = found;
+    port = fleet.port;
     render(fleet, chosen);
     element("updated").textContent = clock(Date.now() / 1000);
     element("lost").hidden = true;
+    refreshWorklist();
   } catch (error) {
     if (turn !== asked) return;
     const since = element("updated").textContent;
@@ -58,30 +65,40 @@ async function refresh() {
   timer = setTimeout(refresh, document.hidden ? 10 * POLL : POLL);
 }
 
+/** Apart from the rest, which must not wait while a large fleet's list is made. */
+async function refreshWorklist() {
+  if (listing) return;
+  listing = true;
+  worklist = await get("sensors", {}, 12 * PATIENCE).catch((error) => ({ instruments: [], unreadable: error.message }));
+  listing = false;
+  showWorklist();
+}
+
+function showWorklist() {
+  const open = location.hash === panels.WORKLIST;
+  show("worklist-link", panels.worklistLink(worklist, open));
+  show("worklist", open && worklist && panels.worklist(worklist, command("sensors")));
+}
+
+/** A command line for this server. */
+function command(...words) {
+  const local = ["127.0.0.1", "localhost"].includes(location.hostname) && port === DEFAULT_PORT;
+  return shell(["covary", ...words, ...(local ? [] : ["--address", `${location.hostname}:${port}`])]);
+}
+
 function render(fleet, chosen) {
   const troubled = fleet.counts.bad + fleet.counts.uncertain + fleet.counts.silent;
   document.title = `${troubled ? `(${troubled}) ` : ""}${chosen ? `${chosen.unit} · ` : ""}covary`;
   show("counts", panels.counts(fleet, only));
   show("units", panels.units(fleet, chosen));
-  if (unit) show("verdict", panels.banner(unit));
-  else if (chosen)
-    show(
-      "verdict",
-      panels.notice(
-        `This server is not scoring ${chosen.unit}`,
-        "It has sent no rows, was forgotten, or is on another replica.",
-      ),
-    );
-  else if (troubled + fleet.counts.good)
-    show("verdict", panels.notice("No unit matches", "Clear the search or the filter."));
-  else
-    show(
-      "verdict",
-      panels.notice("Waiting for the first row", "A unit appears here as soon as a row is scored under its name."),
-    );
+  show("faults", panels.faults(fleet, unit));
+  const reason = () => panels.notice(...absence(fleet, chosen, command));
+  show("verdict", unit ? panels.banner(unit, command) : location.hash !== panels.WORKLIST && reason());
   document.querySelector("main").classList.toggle("old", unit?.condition === "silent");
+  show("spans", unit?.times && panels.spans(span));
   show("tags", unit?.times && panels.tags(unit));
-  show("events", unit?.times && panels.events(unit));
+  show("events", unit?.times && panels.events(unit, command));
+  showWorklist();
   draw();
 }
 
@@ -95,6 +112,10 @@ function draw() {
 element("counts").addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button) only = button.value === only ? "" : button.value;
+  refresh();
+});
+element("spans").addEventListener("click", ({ target }) => {
+  span = target.closest("button")?.value ?? span;
   refresh();
 });
 element("trends").addEventListener("pointermove", ({ clientX, currentTarget }) => {

@@ -1,7 +1,11 @@
 // The parts of the page that are words and tables.
 
 import { html, mark, svg } from "./elements.js";
-import { CONDITIONS, age, clock, day, number, reading, spaced, story, summary, verdict } from "./words.js";
+import { CONDITIONS, age, citation, clock, day, moment, number, reading, spaced } from "./words.js";
+import { remedies, story, summary, verdict } from "./words.js";
+
+export const WORKLIST = "#sensors";
+const SPANS = { "": "Latest rows", "12h": "12 hours", "3d": "3 days", "30d": "30 days", all: "All" };
 
 export const link = ({ model, unit }) => `#${encodeURIComponent(model)}/${encodeURIComponent(unit)}`;
 
@@ -11,6 +15,7 @@ export function counts(fleet, only) {
     const attributes = {
       class: count ? condition : `${condition} none`,
       value: condition,
+      "data-key": condition,
       "aria-pressed": condition === only,
     };
     return html("button", attributes, html("b", {}, `${count}`), mark(), word);
@@ -24,6 +29,7 @@ export function units(fleet, chosen) {
       {
         class: unit.condition,
         href: link(unit),
+        "data-key": link(unit),
         title: CONDITIONS[unit.condition],
         "aria-current": chosen && link(unit) === link(chosen) ? "page" : null,
       },
@@ -40,10 +46,23 @@ export function units(fleet, chosen) {
   ];
 }
 
-export const notice = (headline, advice) =>
-  html("div", { class: "card" }, html("div", {}, html("h1", {}, headline), html("p", {}, advice)));
+const toRun = (purpose, command) => html("p", { class: "run" }, `${purpose}: `, html("code", {}, command));
 
-export function banner(unit) {
+export function notice(headline, advice, ...commands) {
+  const lines = commands.map((command) => toRun(...command));
+  return html("div", { class: "card" }, html("div", {}, html("h1", {}, headline), html("p", {}, advice), lines));
+}
+
+/** What is wrong with the server's models or its store, whichever unit is shown. */
+export function faults(fleet, unit) {
+  const lines = fleet.models
+    .filter(({ error }) => error)
+    .map(({ name, version, error }) => `Model ${name} did not load${version && ", and its last version still serves"}: ${error}`);
+  if (unit?.unreadable) lines.push(`The unit's history cannot be read: ${unit.unreadable}`);
+  return lines.map((line) => html("p", { class: "card bad" }, mark(), " ", line));
+}
+
+export function banner(unit, command) {
   const [headline, advice] = verdict(unit);
   const time = unit.times?.at(-1);
   return html(
@@ -55,7 +74,16 @@ export function banner(unit) {
       html("h2", {}, unit.unit, " ", html("small", { title: unit.version }, unit.model)),
       html("p", { class: "word" }, mark(), CONDITIONS[unit.condition]),
     ),
-    html("div", {}, html("h1", {}, headline), html("p", {}, advice)),
+    html(
+      "div",
+      {},
+      html("h1", {}, headline),
+      html("p", {}, advice),
+      unit.known_fault && html("p", { class: "known" }, citation(unit.known_fault)),
+      remedies(unit).map(([purpose, action, ...rest]) =>
+        toRun(purpose, command("unit", action, unit.model, unit.unit, ...rest)),
+      ),
+    ),
     time != null &&
       html(
         "p",
@@ -110,18 +138,73 @@ function gauge(tag) {
   );
 }
 
-export function events(unit) {
+export function spans(chosen) {
+  return Object.entries(SPANS).map(([span, word]) =>
+    html("button", { value: span, "data-key": word, "aria-pressed": span === chosen }, word),
+  );
+}
+
+export function events(unit, command) {
   const today = day(unit.times.at(-1));
-  const lines = unit.events.map((event) => {
-    const [condition, title, detail] = story(event);
-    const when = day(event.time) === today ? clock(event.time) : `${day(event.time)}, ${clock(event.time, false)}`;
+  const lines = unit.entries.map((entry) => {
+    const [condition, title, detail] = story(entry);
+    const known = entry.event?.known_fault;
     return html(
       "li",
       { class: condition },
-      html("time", { class: "soft" }, when),
+      html("time", { class: "soft" }, day(entry.time) === today ? clock(entry.time) : moment(entry.time)),
       mark(),
-      html("span", {}, title, html("small", {}, detail)),
+      html("span", {}, title, html("small", {}, detail), known && html("small", { class: "known" }, citation(known))),
+      html("span", { class: "soft", title: "Its id" }, `#${entry.id}`),
     );
   });
-  return [html("h2", {}, "Recent events"), lines.length ? html("ol", {}, lines) : html("p", { class: "soft" }, "None")];
+  return [
+    html("h2", {}, "History"),
+    lines.length ? html("ol", {}, lines) : html("p", { class: "soft" }, "Nothing has happened"),
+    toRun("All of it", command("unit", "history", unit.model, unit.unit)),
+  ];
+}
+
+export function worklistLink(list, open) {
+  const attributes = { href: WORKLIST, "data-key": WORKLIST, "aria-current": open ? "page" : null };
+  return html("a", attributes, "Instruments to check", html("b", {}, list && !list.unreadable ? `${list.total}` : "–"));
+}
+
+export function worklist({ instruments, total, unreadable }, command) {
+  const heads = ["Instrument", "State", "Offset", "Per day", "Since", "Confidence", "Effect on estimates", "Cost"];
+  const head = html(
+    "tr",
+    {},
+    heads.map((text) => html("th", { scope: "col" }, text)),
+  );
+  const none = unreadable ? `The list cannot be read: ${unreadable}` : "No instrument is suspect or shows an offset.";
+  return [
+    html("h1", {}, "Instruments to check"),
+    html("p", { class: "soft" }, "The costliest first. A cost of 1 is an estimate's whole expected error."),
+    instruments.length
+      ? html("table", {}, html("thead", {}, head), html("tbody", {}, instruments.map(instrumentRow)))
+      : html("p", {}, none),
+    total > instruments.length && html("p", { class: "soft" }, `${total - instruments.length} more.`),
+    toRun("The same list", command),
+  ];
+}
+
+function instrumentRow(each) {
+  const signed = (value) => `${value > 0 ? "+" : ""}${number(value)} ${each.engineering_unit}`.trim();
+  const where = html("a", { href: link(each), "data-key": link(each) + each.tag }, `${each.unit} · ${each.model}`);
+  const cells = [
+    each.fault ? `Suspect: ${spaced(each.fault)}` : "Under the limit",
+    each.offset ? signed(each.offset) : "–",
+    each.trend ? signed(each.trend) : "steady",
+    moment(each.since),
+    `${Math.round(100 * each.confidence)}%`,
+    Object.entries(each.effects).map(([target, effect]) => html("div", {}, `${target} ${number(effect)}`)),
+    number(each.cost, Math.max(each.cost, 1)),
+  ];
+  return html(
+    "tr",
+    { class: each.fault ? "uncertain" : null },
+    html("th", { scope: "row" }, each.tag, html("small", {}, where)),
+    cells.map((cell) => html("td", {}, cell)),
+  );
 }

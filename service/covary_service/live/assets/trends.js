@@ -87,10 +87,10 @@ function estimate(shared, target, height, old) {
 }
 
 function sensor(shared, tag, height) {
-  const padded = (values) => [...Array(shared.times.length - values.length).fill(null), ...values];
-  const [measured, corrected, suspects] = ["measured", "corrected", "suspects"].map((name) => padded(tag.trend[name]));
+  const { measured, corrected, suspects } = tag.trend;
   const ranged = tag.outside && !tag.causes.length;
-  const state = ranged ? `${(tag.corrected ?? tag.measured) > (tag.low + tag.high) / 2 ? "Above" : "Below"} its range` : "Suspect";
+  const side = (tag.corrected ?? tag.measured) > (tag.low + tag.high) / 2 ? "Above" : "Below";
+  const state = ranged ? `${side} its range` : tag.causes.includes("out_of_service") ? "Planned outage" : "Suspect";
   const text = (value) => reading(tag, value);
   const scale = linear([...measured, ...(ranged ? [tag.low, tag.high] : corrected)], tag.scale, height);
   const [low, high] = [tag.low, tag.high].map((end) => shared.times.map(() => end));

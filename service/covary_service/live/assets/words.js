@@ -13,7 +13,7 @@ const FAULTS = {
   inconsistent: "disagrees with the other sensors",
 };
 
-// Gravest first: a few words for the list, a headline, and what to do. `suspects` stands for all of FAULTS.
+// A few words for the list, a headline, and what to do. `suspects` stands for all of FAULTS.
 const TROUBLES = {
   dead_feed: [
     "Dead feed",
@@ -32,7 +32,14 @@ const TROUBLES = {
     "The process is upset",
     "No single sensor explains the readings. Check the plant, and confirm estimates with the lab.",
   ],
-  suspects: [],
+  suspects: ["Suspect tags", "Some tags are suspect", "Check the instruments."],
+  silent: ["No data"],
+  no_model: [
+    "Its model is not in service",
+    "The unit's model is not in service",
+    "Its rows are refused until the model's folder is back. Its state and history are kept.",
+  ],
+  out_of_service: ["Planned outage", "A tag is out of service as planned", "Its corrected value is used instead."],
   sensor_or_process: [
     "Sensor or process",
     "A tag has moved, and the others cannot tell whether its sensor is right",
@@ -120,47 +127,101 @@ export function clock(seconds, precise = true) {
 export const day = (seconds) =>
   counted(seconds) ? "" : new Date(1000 * seconds).toLocaleDateString("en", { month: "short", day: "numeric" });
 
+export const moment = (seconds) => [day(seconds), clock(seconds, false)].filter(Boolean).join(", ");
+
 export function age(seconds) {
   if (seconds < 120) return `${Math.max(0, Math.round(seconds))} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
 function names(all, count = all.length) {
   return all.slice(0, 3).join(", ") + (count > 3 ? ` and ${count - 3} more` : "");
 }
 
-function troubles(reasons, suspects) {
-  return Object.keys(TROUBLES).filter((name) => (name === "suspects" ? suspects.length : reasons.includes(name)));
+/** A few words for the list of units. */
+export function summary({ age: seconds, troubles: [worst], suspects }) {
+  if (worst === "silent") return `Last row ${age(seconds)} ago`;
+  return worst === "suspects" ? `Suspect: ${suspects.join(", ")}` : TROUBLES[worst]?.[0];
 }
 
-/** A few words for the list of units. */
-export function summary({ condition, age: seconds, reasons, suspects }) {
-  if (condition === "silent") return `Last row ${age(seconds)} ago`;
-  const [worst] = troubles(reasons, suspects);
-  return worst === "suspects"
-    ? `Suspect: ${suspects.join(", ")}`
-    : (TROUBLES[worst]?.[0] ?? reasons.map(spaced).join(", "));
+/** Why no unit is shown: a headline, advice, and commands with their purposes. */
+export function absence({ counts, models, loading }, chosen, command) {
+  const served = models.filter(({ version }) => version).map(({ name }) => name);
+  if (loading) return ["The models are loading", "The first start after an installation takes a few minutes."];
+  if (chosen) return [`This server knows no unit ${chosen.unit}`, "It has sent no rows, or was forgotten."];
+  if (Object.values(counts).some(Boolean)) return ["No unit matches", "Clear the search or the filter."];
+  if (served.length) {
+    return [
+      "Waiting for the first row",
+      `In service: ${names(served)}. A unit appears here as soon as a row is scored under its name.`,
+      ["Try it with a file", command("replay", "FILE", "--model", served[0], "--unit", "NAME", "-o", "results.csv")],
+    ];
+  }
+  return [
+    models.length ? "No model has loaded" : "There is no model",
+    "Put a trained model in the folder that this server watches. It is taken up within seconds.",
+    ["Train one", "covary train FILE --target NAME -o models/NAME"],
+  ];
 }
 
 /** What is wrong with one unit, and what to do. */
 export function verdict(unit) {
-  if (unit.condition === "silent") {
+  const [worst, ...others] = unit.troubles;
+  if (worst === "silent") {
     return [
-      `No row has come for ${age(unit.age)}`,
+      unit.age == null ? "No row is on record" : `No row has come for ${age(unit.age)}`,
       `Check the data feed.${unit.times ? " What is shown below is old." : ""}`,
     ];
   }
   const moved = unit.drift > 1 ? " The plant has moved far from its training: retrain soon." : "";
-  if (unit.condition === "good") return ["All checks pass", `No sensor is suspect, and neither alert stands.${moved}`];
-  const suspects = unit.tags.filter((tag) => tag.causes.length);
-  const outside = unit.tags.filter((tag) => tag.outside).map((tag) => tag.name);
-  const [worst, ...others] = troubles(unit.reasons, suspects);
-  let [, headline, advice] = TROUBLES[worst] ?? ["", unit.reasons.map(spaced).join(", "), ""];
-  const unrepaired = unit.reasons.includes("sensor_or_process");
-  if (worst === "suspects") [headline, advice] = aboutSuspects(suspects, unit.suspect_count, unrepaired);
-  if (worst === "extrapolation" && outside.length) advice = `Out of range: ${names(outside)}. ${advice}`;
-  const also = others.filter((name) => name !== "collinearity" && name !== "suspects").map((name) => TROUBLES[name][0]);
+  if (!worst) return ["All checks pass", `No sensor is suspect, and neither alert stands.${moved}`];
+  const tags = unit.tags ?? [];
+  const suspects = tags.filter((tag) => unit.suspects.includes(tag.name));
+  const those = (test) => names(tags.filter(test).map((tag) => tag.name));
+  const [outside, out] = [those((tag) => tag.outside), those((tag) => tag.causes.includes("out_of_service"))];
+  let [, headline, advice] = TROUBLES[worst];
+  const unrepaired = unit.troubles.includes("sensor_or_process");
+  if (worst === "suspects" && suspects.length)
+    [headline, advice] = aboutSuspects(suspects, unit.suspects.length, unrepaired);
+  if (worst === "extrapolation" && outside) advice = `Out of range: ${outside}. ${advice}`;
+  if (worst === "out_of_service" && out) headline = `Out of service as planned: ${out}`;
+  const also = others.map((name) => TROUBLES[name][0]);
   return [headline, advice + (also.length ? ` Also: ${also.join(", ").toLowerCase()}.` : "")];
+}
+
+/** What can be done about the gravest trouble: each a purpose, a subcommand of `covary unit`, and its arguments. */
+export function remedies({ troubles: [worst], suspects: [tag], targets, tags, known_fault: known }) {
+  const label = known ? [] : [["Once the cause is known", "label", "WHAT IT WAS"]];
+  const lab = ["Send a result", "lab", targets?.[0]?.name ?? "TARGET", "VALUE", "--sampled-at", "TIME"];
+  const changed = [["If this is the new normal", "accept-normal"], ...label];
+  const misreads = tags?.[0].causes.some((cause) => cause === "inconsistent" || cause === "frozen");
+  const out = tags?.find(({ out_until: until }) => until)?.name;
+  const forget = [["If the unit is gone for good", "forget"]];
+  const found = {
+    suspects: [["While it is repaired", "take-out", tag, "--for", "8h"], ...(misreads ? label : [])],
+    process_upset: changed,
+    extrapolation: changed,
+    collinearity: changed,
+    state_lost: [["Once they are right again", "confirm"]],
+    unconfirmed: [lab],
+    lab_overdue: [lab],
+    bias_at_limit: [["See the results", "show"]],
+    out_of_service: out && [["To end it early", "return", out]],
+    silent: forget,
+    no_model: forget,
+  };
+  return found[worst] ?? [];
+}
+
+/** Words as a POSIX shell reads them. Names come from callers, and must not run as commands when pasted. */
+export const shell = (words) =>
+  words.map((word) => (/^[\w./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+
+export function citation({ label, likeness, own }) {
+  const note = label.note && `: ${label.note}`;
+  if (own) return `Labelled “${label.text}”${note}`;
+  return `${Math.round(100 * likeness)}% like “${label.text}” on ${label.unit}, ${moment(label.time)}${note}`;
 }
 
 function aboutSuspects(suspects, count, unrepaired) {
@@ -178,33 +239,39 @@ function aboutSuspects(suspects, count, unrepaired) {
   const [tag] = suspects;
   const corrected = `${reading(tag, tag.corrected)} ${tag.engineering_unit}`.trim();
   const measured = tag.measured == null ? "" : `It reads ${reading(tag, tag.measured)}. `;
-  const action = tag.causes.includes("out_of_service") ? "" : " Check the instrument.";
   let repair = `The corrected value, ${corrected}, is used instead.`;
   if (unrepaired) repair = "The other tags cannot tell whether that is the sensor or the process, so it is not repaired.";
   if (tag.corrected == null) repair = "It has no corrected value.";
-  return [`${tag.name} ${fault(tag.causes)}`, measured + repair + action];
+  return [`${tag.name} ${fault(tag.causes)}`, `${measured}${repair} Check the instrument.`];
 }
 
-function aboutFault({ cause, onset, time, tags: [{ offset, probability }], tag_count: count }) {
+function aboutFault({ cause, onset, tags: [{ offset, probability }], tag_count: count }, time) {
   if (cause in FAULTS || count > 1) return capital(spaced(cause));
   const size = cause === "offset" || cause === "drift" ? ` of ${number(offset)}` : "";
-  const since = onset != null && onset < time ? ` since ${clock(onset, false)}` : "";
+  const since = onset != null && onset < time ? ` since ${day(onset) === day(time) ? clock(onset, false) : moment(onset)}` : "";
   return `${capital(cause)}${size}${since}, ${Math.round(100 * probability)}% likely`;
 }
 
-/** An event's condition, title and detail. */
-export function story(event) {
-  if (event.type === "command") {
-    return [
-      "silent",
-      [capital(spaced(event.action)), event.name].filter(Boolean).join(": "),
-      [event.who, event.note].filter(Boolean).join(": "),
-    ];
+const joined = (...parts) => parts.filter(Boolean).join(": ");
+
+/** A history entry's condition, title and detail. */
+export function story({ time, event, command, lab, label, model_change: change, model_version: version }) {
+  if (command) {
+    const { action, name, note } = command.command;
+    return ["silent", joined(capital(spaced(action.replace("ACTION_", "").toLowerCase())), name), joined(command.who, note)];
   }
+  if (lab) {
+    const { value, sampled_at: sampled, outcome } = lab.result;
+    return ["silent", `Lab result not used: ${spaced(outcome)}`, `${lab.target} ${value}, sampled ${moment(sampled)}`];
+  }
+  if (label) return ["silent", `Labelled #${label.event} “${label.text}”`, joined(label.who, label.note)];
+  if (change) return ["silent", change.replaces ? "Model changed" : "First row", `Version ${version}`];
   const involved = event.tags.map(({ tag }) => tag);
   const tags = names(involved, event.tag_count);
+  if (event.kind === "acceptance") return ["silent", "Accepted as normal", joined("It had stood long enough", tags)];
   if (event.kind === "suspect") {
-    return event.raised ? ["uncertain", `Suspect: ${tags}`, aboutFault(event)] : ["good", `Trusted again: ${tags}`];
+    if (event.cause === "out_of_service") return ["silent", `Planned outage: ${tags}`];
+    return event.raised ? ["uncertain", `Suspect: ${tags}`, aboutFault(event, time)] : ["good", `Trusted again: ${tags}`];
   }
   if (event.kind === "upset") return event.raised ? ["uncertain", "Upset began", tags] : ["good", "Upset ended"];
   const detail = (CAUSES[event.cause] ?? spaced(event.cause)) + (tags && `: ${tags}`);

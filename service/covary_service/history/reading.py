@@ -1,0 +1,104 @@
+"""A unit's history, read back in the terms of the model in service."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+
+import numpy as np
+
+from covary.arrays import Bools
+from covary.patterns import LEAST_ROWS
+from covary.rows import Reason
+from covary_service.history.journal import ENTRIES, TAIL_ROWS, TRENDS, Journal
+from covary_service.history.records import STRIDES, Table, unseal
+from covary_service.registry import ServedModel
+from covary_service.stores.base import Store
+from covary_service.stores.stored_unit import UnitKey
+from covary_service.v1 import covary_pb2 as pb
+
+_BEHIND = np.uint32(Reason.REPEATED | Reason.OUT_OF_ORDER)
+
+
+@dataclass(frozen=True)
+class History:
+    """As of one journal. Only the streams that were read have anything in them."""
+
+    journal: Journal
+    items: dict[str, list[bytes]]
+    kept: dict[str, int]  # an item may reach back further than its stream does
+
+    @property
+    def now(self) -> float:
+        """The time of the last row that moved the unit's clock on; NaN if there is none."""
+        return float(_in_order(self.journal.last_rows).times.max(initial=-math.inf)) if self.journal.rows else math.nan
+
+    @cached_property
+    def entries(self) -> list[pb.HistoryEntry]:
+        """In the order in which they were recorded."""
+        found = []
+        for stream in ENTRIES:
+            parts = (pb.GetHistoryResponse.FromString(unseal(item)[0]).entries for item in self.items.get(stream, ()))
+            found += [entry for part in parts for entry in part][-self.kept[stream] :]
+        return sorted(found, key=attrgetter("id"))
+
+    @cached_property
+    def episodes(self) -> Table:
+        """Those with a pattern, in order; the last may be open."""
+        found = self._table("episode", "episodes", self.journal.columns.sealed(self.journal.episode))
+        return _rows(found, found.rows >= LEAST_ROWS)
+
+    def trend(self, levels: int = len(TRENDS)) -> Table:
+        """Points in order of time: at each moment, those of the finest level that reaches back so far."""
+        parts, start = [], self.journal.rows + 1
+        for stream in TRENDS[:levels]:
+            points = self._table("point", stream)[-self.kept[stream] :]
+            parts.append(points[points["number"] < start].tobytes())
+            start = points["number"].min(initial=start)
+        return _in_order(self.journal.columns.read("point", b"".join(reversed(parts))))
+
+    def around(self, event: pb.Event) -> Table:
+        """The rows that are kept on both sides of an event."""
+        rows = self._table("onset", "onsets")
+        return _rows(rows, np.abs(rows.number - event.row) <= TAIL_ROWS)
+
+    def _table(self, kind: str, stream: str, *more: bytes) -> Table:
+        return self.journal.columns.opened(kind, [*self.items.get(stream, ()), *more])
+
+
+async def read(store: Store, served: ServedModel, key: UnitKey, journal: Journal, streams: Sequence[str]) -> History:
+    ledger = journal.columns.read("ledger", journal.ledger)[0]
+    points = {stream: journal.written // stride for stream, stride in zip(TRENDS, STRIDES, strict=True)}
+    history = unstored(served, journal)
+    for stream, items in zip(streams, await store.items(key, streams), strict=True):
+        last = points[stream] if stream in points else ledger[stream]  # more may have been written meanwhile
+        history.items[stream][:0] = [data for number, data in items if number <= last]
+    return history
+
+
+def unstored(served: ServedModel, journal: Journal) -> History:
+    """What the journal holds by itself."""
+    settled, waiting = served.recorder.settled(journal)
+    items = defaultdict(list)
+    for item in waiting:
+        items[item.stream].append(item.data)
+    return History(settled, items, served.recorder.kept)
+
+
+def latest(entries: Iterable[pb.HistoryEntry], kind: str) -> pb.HistoryEntry | None:
+    """The last event that raised an alert of this kind, unless it has cleared since."""
+    own = [entry for entry in entries if entry.event.kind == kind]
+    return own[-1] if own and own[-1].event.raised else None
+
+
+def _in_order(rows: Table) -> Table:
+    """Without rows that came behind the clock, or whose times were gone through again, as in a replay."""
+    if (ahead := rows.reasons & _BEHIND == 0).any():
+        rows = _rows(rows, ahead)
+    return _rows(rows, rows.times <= np.minimum.accumulate(rows.times[::-1])[::-1])
+
+
+def _rows(table: Table, chosen: Bools) -> Table:
+    return table[chosen].view(np.recarray)
