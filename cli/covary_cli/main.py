@@ -1,11 +1,14 @@
 """The `covary` command. Command modules import their heavy libraries only when they run."""
 
+import atexit
+import gc
 import io
 import sys
 
 import click
 
 from covary_cli import bridge, clean, demo, maintain, promote, replay, score, sensors, serve, train, unit
+from covary_cli.progress import progress_bars
 
 _COMMANDS = [demo.demo, clean.clean, train.train, train.train_many, score.score, score.report, maintain.rebaseline]
 _COMMANDS += [maintain.compare, serve.serve, replay.replay, unit.group, sensors.sensors, bridge.bridge]
@@ -34,7 +37,13 @@ class _Covary(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="covary")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Soft sensors that know when to be trusted."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that may lack a tag's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    if context.invoked_subcommand not in ("serve", "bridge"):
+        context.with_resource(progress_bars())
+        # Imports and numba make a million lasting objects, which Python would search for cycles again and again.
+        gc.set_threshold(100_000, 20)
+        atexit.register(gc.freeze)

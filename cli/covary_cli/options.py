@@ -66,6 +66,13 @@ def _split(_context: click.Context, _parameter: click.Parameter, text: str | Non
     return tuple(name.strip() for name in text.split(",")) if text else ()
 
 
+columns_option = click.option(
+    "--columns",
+    metavar="A,B,...",
+    callback=_split,
+    help="Write only these result columns. * stands for any text, as in 'status,*.corrected'.",
+)
+
 # Keyed by the fields of covary_tables.ReadOptions, which is too heavy to import for --help.
 _READING: dict[str, dict[str, Any]] = {
     "time": {"metavar": "NAME", "help": "The time column, or DATE,TIME for two."},

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from covary_cli.options import (
+    columns_option,
     connection_options,
     files_argument,
     output_option,
@@ -23,15 +24,23 @@ from covary_cli.options import (
 @click.option("--fresh", is_flag=True, help="Forget the unit first. Needs the operate right.")
 @period_options
 @output_option("The results.")
+@columns_option
 @connection_options
 @reading_options
 def replay(
-    files: tuple[Path, ...], model: str, unit: str | None, fresh: bool, output: Path, connection: Any, **selection: Any
+    files: tuple[Path, ...],
+    model: str,
+    unit: str | None,
+    fresh: bool,
+    output: Path,
+    columns: tuple[str, ...],
+    connection: Any,
+    **selection: Any,
 ) -> None:
     """Send FILES through a running server, and write what `covary score` writes."""
     import covary_tables
     from covary_service import Client
-    from covary_training.evaluation.files import DataFiles, merged
+    from covary_training.evaluation.files import DataFiles, merged, with_columns
 
     with Client(**connection) as client:
         manifest = client.schema(model).manifest
@@ -46,6 +55,6 @@ def replay(
                     "For the answers of `covary score`, add --fresh or name a new unit.",
                     err=True,
                 )
-            parts.append((own, client.score_frames(model, own.frames(manifest), unit=name)))
+            parts.append((own, with_columns(client.score_frames(model, own.frames(manifest), unit=name), columns)))
         covary_tables.write(merged(parts), output, inputs=files)
     click.echo(f"Wrote {output}")

@@ -9,6 +9,7 @@ import click
 from covary_cli.options import (
     FOLDER,
     Command,
+    columns_option,
     files_argument,
     lab_delay_option,
     output_option,
@@ -39,19 +40,21 @@ def _backtest_command(output: str) -> Callable[[Command], click.Command]:
 
 
 @_backtest_command(output="CSV or .parquet.")
+@columns_option
 def score(
     bundle: Path,
     files: tuple[Path, ...],
     lab_delay: int | str | None,
     output: Path,
     accept_after: int | None,
+    columns: tuple[str, ...],
     **selection: Any,
 ) -> None:
     """Score every row of FILES, and say how the model did on them."""
     from covary_training.evaluation.files import DataFiles
     from covary_training.evaluation.period import score_files
 
-    lines = score_files(_load(bundle, accept_after), DataFiles(files, **selection), output, lab_delay)
+    lines = score_files(_load(bundle, accept_after), DataFiles(files, **selection), output, lab_delay, columns)
     click.echo("\n".join([*lines, f"Wrote {output}."]))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from covary_cli.options import FILE, FOLDER, files_argument, reading_options, unit_column_option
-from covary_cli.progress import show_progress
+from covary_cli.progress import say, show_progress
 
 # Those of covary_training.soft_sensor.settings, which is too heavy to import for --help.
 KINDS = ("auto", "linear", "mars", "pcmars", "plsmars", "plain", "bottleneck", "mixed")
@@ -48,9 +48,7 @@ def train(
     options: dict[str, Any] = {"ignore": ignore, "config": config, "reading": reading, "progress": show_progress}
     options |= {"model": model, "unit_column": unit_column}
     try:
-        click.echo(
-            summary(pipeline.train(files, targets, output=output, force=force, understood=click.echo, **options))
-        )
+        click.echo(summary(pipeline.train(files, targets, output=output, force=force, understood=say, **options)))
     except pipeline.NotFitToDeploy as refusal:
         click.echo(summary(refusal.trained))
         raise click.ClickException(

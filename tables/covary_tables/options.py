@@ -61,3 +61,7 @@ def nanoseconds(span: str) -> int:
     if length < 1_000_000:  # also catches a bare number, which pandas reads as nanoseconds
         raise TableError(f"{span!r} is not a length of time; write it like 30s, 5min or 1h.")
     return length
+
+
+def span_seconds(span: str) -> float:
+    return nanoseconds(span) / 1e9

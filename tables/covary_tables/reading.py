@@ -45,6 +45,7 @@ class Table:
     sentinels: dict[str, tuple[float, ...]]
     account: tuple[Note, ...]
     summary: tuple[str, ...] = ()  # how the files were understood; chunks have none
+    rows_after: int = 0  # of the file, for the chunks that follow; some may yet be dropped
 
 
 def read(

@@ -4,7 +4,6 @@ A first pass decides everything that depends on the whole file, including whethe
 handed out that a later row could prove wrong: a file that is out of order is read whole instead.
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -78,8 +77,12 @@ def _chunks(columns: Columns, layout: Layout, reader: Reader, rows: int, account
     time = (columns.source.header.names[layout.time.column] or TIME) if layout.time else None
     frames = (sentinels.blanked(frame, account) for frame in _frames(columns, layout, reader, account))
     chunks = (frame.iloc[start : start + rows] for frame in frames for start in range(0, len(frame), rows))
-    for chunk, following in itertools.pairwise(itertools.chain(chunks, [None])):
-        yield Table(chunk, time, columns.units, sentinels.codes, account.notes() if following is None else ())
+    left, chunk = columns.count, next(chunks, None)
+    while chunk is not None:
+        following = next(chunks, None)
+        notes, left = (account.notes(), 0) if following is None else ((), left - len(chunk))
+        yield Table(chunk, time, columns.units, sentinels.codes, notes, rows_after=left)
+        chunk = following
 
 
 def _frames(columns: Columns, layout: Layout, reader: Reader, account: Account) -> Iterator[pd.DataFrame]:

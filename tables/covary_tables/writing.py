@@ -1,7 +1,6 @@
 """Frames out to CSV or Parquet, streamed, and all or nothing."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,16 +8,13 @@ from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 from covary.files import replacing
 from covary_tables.account import TableError
-from covary_tables.names import TIME, TIME_TAG, escape
-from covary_tables.time.timestamps import EPOCH_TICKS
-
-_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # a spreadsheet splits at semicolons and tabs in some locales
+from covary_tables.csv_text import heading, lines
+from covary_tables.names import TIME, TIME_TAG
+from covary_tables.overlap import ahead
 
 
 def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()) -> None:
@@ -41,7 +37,9 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
                 for table in alike:
                     writer.write_table(table.cast(first.schema))
         else:
-            _write_csv(alike, first, file)
+            file.write(heading(first))
+            for pieces in ahead(lines(alike)):
+                file.writelines(pieces)
 
 
 def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
@@ -70,27 +68,3 @@ def _plain(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return column.cast(pa.timestamp("ns", column.type.tz))
     return column.cast(pa.string()) if column.type in (pa.null(), pa.large_string()) else column
-
-
-def _write_csv(tables: Iterable[pa.Table], first: pa.Table, file: BinaryIO) -> None:
-    names = list(map(escape, first.column_names))
-    heading = ",".join('"' + name.replace('"', '""') + '"' if _NEEDS_QUOTES.search(name) else name for name in names)
-    plain = all(pc.all(pc.string_is_ascii(c), min_count=0).as_py() for c in first.columns if c.type == pa.string())
-    # Excel takes a file for UTF-8 only by its byte-order mark. ASCII goes without, as some programs stumble on it.
-    file.write(f"{heading}\n".encode("utf-8" if plain and heading.isascii() else "utf-8-sig"))
-    units = list(EPOCH_TICKS)
-    for table in tables:
-        columns, quoting = table.columns, "none"
-        for i, column in enumerate(columns):
-            if pa.types.is_timestamp(column.type):
-                ticks = column.drop_null().cast(pa.int64()).to_numpy()
-                while (ticks % EPOCH_TICKS[units[0]]).any():  # as few decimals as lose nothing, and never fewer again
-                    del units[0]
-                columns[i] = column.cast(pa.timestamp(units[0], column.type.tz))
-            elif pa.types.is_string(column.type):
-                distinct = column.unique().drop_null()
-                texts = [escape(text) for text in distinct.to_pylist()]
-                columns[i] = pa.array(texts, pa.string()).take(pc.index_in(column, distinct))
-                quoting = "needed" if any(map(_NEEDS_QUOTES.search, texts)) else quoting
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting, batch_size=4096)
-        pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)

@@ -20,6 +20,19 @@ def test_what_is_written_reads_back(tmp_path, suffix, zone):
     pd.testing.assert_frame_equal(read([tmp_path / f"out{suffix}"]).frame, frame, check_exact=True, check_freq=False)
 
 
+def test_every_number_reads_back_exactly_beside_any_other_column(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.integers(2**64, size=(30_000, 7), dtype=np.uint64).view(np.float64)
+    values[np.isnan(values) | (rng.random(values.shape) < 0.1)] = np.nan
+    values[:3, 3], values[-1] = [np.inf, -np.inf, 5e-324], np.nan
+    frame = pd.DataFrame(values, columns=list("abcdefg"))
+    frame.insert(6, "text", rng.choice(["null", "a]", "x\ny"], len(frame)))
+    write([frame[:5], frame[5:]], tmp_path / "out.csv")
+    cells = pd.read_csv(tmp_path / "out.csv", dtype=object, keep_default_na=False, na_values=[""])
+    found = cells.astype(frame.dtypes)  # Python's own parser, which rounds correctly
+    pd.testing.assert_frame_equal(found, frame, check_exact=True)
+
+
 def test_pandas_and_spreadsheets_see_the_right_types(tmp_path):
     frame = pd.DataFrame({"+x": [-1.0, 2.0], "alert": [True, False], "suspect": ["=A1|b", ""]})
     write([frame], tmp_path / "out.csv")

@@ -42,6 +42,22 @@ def test_score_writes_what_python_gives_and_prints_a_backtest(here):
     written = pd.read_csv("out.csv", dtype={"suspect": str}).drop(columns="time").fillna({"reason": "", "suspect": ""})
     pd.testing.assert_frame_equal(written, expected, check_dtype=False)
     assert "T9.corrected" not in written
+    run("score", "model", "later.csv", "--lab-delay", 5, "--columns", "Y, status,*.CORRECTED,y", "-o", "few.csv")
+    chosen = ["time", "y", "status", *expected.filter(like=".corrected")]
+    pd.testing.assert_frame_equal(pd.read_csv("few.csv"), pd.read_csv("out.csv")[chosen])
+    for wrong, message in (("statsu", "did you mean 'status'"), ("T[12].*", "no result column fits")):
+        assert message in run("score", "model", "later.csv", "--columns", wrong, "-o", "none.csv", code=1)
+    assert not (here / "none.csv").exists()
+
+
+def test_only_a_terminal_gets_a_bar(here, monkeypatch):
+    monkeypatch.setattr("covary_cli.progress.QUIET_SECONDS", 0)
+    assert "% |" not in train()
+    with CliRunner().isolation():
+        streams = type(sys.stderr)
+    monkeypatch.setattr(streams, "isatty", lambda _: True)
+    assert "training  40% |" in train()
+    assert "scoring   0% |" in run("score", "model", "later.csv", "-o", "out.csv")
 
 
 def test_several_files_a_period_and_a_delay_in_time(here):
@@ -232,6 +248,12 @@ def test_many_models_on_real_workers(here, backend):
 def test_help_imports_nothing_heavy():
     heavy = {"numpy", "pandas", "numba", "sklearn", "grpc", "matplotlib"}
     code = f"import sys, covary_cli.main; print({heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_scoring_imports_no_estimators():
+    heavy = {"scipy.stats", "sklearn", "matplotlib"}
+    code = f"import sys, covary_training.evaluation.period; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

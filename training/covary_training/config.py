@@ -10,15 +10,11 @@ from pydantic import AfterValidator, Field, JsonValue, ValidationError, field_va
 from covary.bundle.manifest import Alerting, FrozenModel
 from covary.expressions import Expression
 from covary_tables import ReadOptions
-from covary_tables.options import nanoseconds
+from covary_tables.options import span_seconds
 from covary_training.monitoring import MonitorSettings
 from covary_training.soft_sensor import ModelSettings
 
 R = TypeVar("R", bound=FrozenModel)
-
-
-def span_seconds(span: str) -> float:
-    return nanoseconds(span) / 1e9
 
 
 Span = Annotated[str, AfterValidator(lambda text: span_seconds(text) and text)]

@@ -26,17 +26,19 @@ from covary.prediction import lag_errors
 from covary.rows import Rows
 from covary.schema import Schema
 from covary_tables import ReadOptions, Table, read, read_units
+from covary_tables.options import span_seconds
 from covary_training.commissioning import PlantHistory, commission
 from covary_training.commissioning.history import SMALLEST
 from covary_training.commissioning.periods import segments
 from covary_training.commissioning.proposed_config import write_proposed
 from covary_training.commissioning.units import Units, stacked
-from covary_training.config import Config, TagConfig, TargetConfig, load_config, span_seconds, validated
+from covary_training.config import Config, TagConfig, TargetConfig, load_config, validated
 from covary_training.evaluation.assessment import assess_monitor, assess_target
 from covary_training.evaluation.replay import Replay
 from covary_training.findings import gravest_first, verdict_code
 from covary_training.monitoring import fit_monitor, monitor_graph
 from covary_training.numerics.series import thinned
+from covary_training.progress import reached
 from covary_training.run import Trained
 from covary_training.soft_sensor import ModelSettings, predict_graph
 from covary_training.target_models import TargetModel, fit_target, repaired_inputs
@@ -94,6 +96,7 @@ def train(
         kind = validated(ModelSettings, dict(settings.model) | {"kind": model}, "the request")
         settings = settings.model_copy(update={"model": kind})
     settings = settings.model_copy(update={"unit_column": unit_column or settings.unit_column})
+    reached("training", 0)
     progress(f"reading {', '.join(path.name for path in paths)}")
     options: dict[str, Any] = settings.reading
     if settings.unit_column:
@@ -109,6 +112,7 @@ def train(
     manifest = manifest.model_copy(update={"learned_from": learned_from, "parent": parent})
     running = rows.values if history.usable.all() else rows.values[history.usable]
 
+    reached("training", 0.1)
     progress(f"learning how {len(history.tags):,} tags move together over {len(running):,} rows")
     segment, labs = (
         segments(history.table.frame, history.usable, history.period, units.starts),
@@ -122,6 +126,7 @@ def train(
     del running
     graphs, inputs = {"monitor": monitor_graph(monitor.nlfa)}, None
     target_models, findings = list[TargetModel](), list(history.findings)
+    reached("training", 0.4 if history.rules else 0.8)
     engine = Engine(manifest, monitor.learned)
     replay = Replay(engine, history)
     if not history.rules:
@@ -135,6 +140,7 @@ def train(
         for t in range(len(history.rules)):
             target_models.append(fit_target(engine, history, t, inputs, results, progress))
             findings += assess_target(history, inputs, target_models[-1])
+            reached("training", 0.4 + 0.5 * (t + 1) / len(history.rules))
         features, graphs["predict"] = predict_graph([fitted.sensor for fitted in target_models])
         manifest = manifest.model_copy(update={"features": features, "targets": tuple(e.target for e in target_models)})
         errors = lag_errors.measure(Schema(manifest), GraphSession(graphs["predict"]), *pairs)
@@ -170,6 +176,7 @@ def train(
             from covary_training.report.training import write_training_report  # matplotlib takes half a second to load
 
             write_training_report(trained, report_file)
+    reached("training", 1)
     if refused:
         raise NotFitToDeploy(trained)
     return trained

@@ -12,12 +12,14 @@ from covary.expressions import Expression
 from covary.frames import level_text
 from covary.names import listing, match
 from covary_tables import Table
+from covary_tables.interleaving import refuse_interleaved
+from covary_tables.options import span_seconds
 from covary_training.commissioning import patterns, roles
 from covary_training.commissioning.periods import sampling_period, usable_rows
 from covary_training.commissioning.roles import Proposal
 from covary_training.commissioning.targets import lab_results
-from covary_training.commissioning.units import Units, refuse_interleaved
-from covary_training.config import Config, TagConfig, span_seconds
+from covary_training.commissioning.units import Units
+from covary_training.config import Config, TagConfig
 from covary_training.findings import Finding
 
 LEAST_ROWS = 20

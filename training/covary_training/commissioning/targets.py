@@ -7,10 +7,11 @@ from covary.arrays import Bools, Floats
 from covary.bundle.manifest import LabRule
 from covary.frames import LabSamples, on_sampling_rows
 from covary.names import match
+from covary_tables.options import span_seconds
 from covary_training.commissioning import patterns
 from covary_training.commissioning.periods import row_times
 from covary_training.commissioning.units import Units
-from covary_training.config import TargetConfig, span_seconds
+from covary_training.config import TargetConfig
 from covary_training.findings import Finding
 
 

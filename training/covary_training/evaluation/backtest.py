@@ -13,7 +13,11 @@ from covary.engine import Engine
 from covary.frames import FrameScorer, LabSamples, on_sampling_rows
 from covary.names import listing
 from covary.rows import ALERTS, Reason, Results, Status
+from covary_tables.overlap import ahead
 from covary_training.evaluation.files import DataFiles, delay_rows
+from covary_training.progress import reached
+
+CHUNK_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -105,9 +109,19 @@ def scored(backtest: Backtest, files: DataFiles, lab_delay: int | str | None) ->
     if files.unit is not None and files.unit_column is None:
         raise ValueError("this model has no unit column, so --unit needs --unit-column")
     scorer = FrameScorer(backtest.model, delay_rows(manifest, lab_delay), files.unit or "")
-    for table in files.tables(manifest):
-        backtest.notes += [f"Reading: {note}" for note in table.account]
-        if len(table.frame):
-            results = scorer.results(table.frame)
-            backtest.add(table.frame, results)
-            yield table.frame, results
+
+    def frames() -> Iterator[pd.DataFrame]:
+        done, size = 0, max(CHUNK_VALUES // len(manifest.tags), 1)
+        reached("scoring", 0)
+        for table in files.tables(manifest):
+            backtest.notes += [f"Reading: {note}" for note in table.account]
+            for start in range(0, len(table.frame), size):
+                reached("scoring", (done + start) / (done + len(table.frame) + table.rows_after))
+                yield table.frame.iloc[start : start + size]
+            done += len(table.frame)
+
+    # Reading, scoring and the caller's work overlap.
+    for frame, results in ahead((frame, scorer.results(frame)) for frame in ahead(frames())):
+        backtest.add(frame, results)
+        yield frame, results
+    reached("scoring", 1)

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +14,10 @@ import pandas as pd
 from covary.bundle.manifest import Manifest
 from covary.expressions import Expression
 from covary.frames import LabSamples, seconds
-from covary.names import find, listing, match
+from covary.names import find, folded, listing, match
 from covary_tables import ReadOptions, Table, read, read_chunks, read_units
-from covary_training.commissioning.units import refuse_interleaved
-from covary_training.config import span_seconds
+from covary_tables.interleaving import refuse_interleaved
+from covary_tables.options import span_seconds
 
 # What holds for a site's exports in general. The rest (sheet, header row, delimiter...) belongs to one file.
 _CARRIED = ("date_order", "timezone", "names", "good_quality", "keep", "period", "hold", "sentinels")
@@ -134,6 +135,23 @@ def merged(parts: Sequence[tuple[DataFiles, Iterator[pd.DataFrame]]]) -> Iterato
     named = (frame.assign(**{str(files.unit_column): files.unit}) for files, frames in parts for frame in frames)
     table = pd.concat(named).sort_index(kind="stable")
     return iter([table[[table.columns[-1], *table.columns[:-1]]]])
+
+
+def with_columns(frames: Iterable[pd.DataFrame], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """Only the `wanted` result columns, in that order; all, if none is. In a name, `*` stands for any text."""
+    chosen: dict[str, None] = {}
+    for frame in frames:
+        chosen = chosen or dict.fromkeys(name for each in wanted for name in _fitting(each, list(frame.columns)))
+        yield frame[list(chosen)] if wanted else frame
+
+
+def _fitting(wanted: str, names: list[str]) -> list[str]:
+    if "*" not in wanted or wanted in names:
+        return [match(wanted, names, "result column")]
+    pattern = re.sub(r"[?[]", r"[\g<0>]", folded(wanted))  # tags have brackets in their names
+    if not (found := [name for name in names if fnmatchcase(folded(name), pattern)]):
+        raise ValueError(f"no result column fits {wanted!r}; they are {listing(names, 20)}")
+    return found
 
 
 def delay_rows(manifest: Manifest, lab_delay: int | str | None) -> int | None:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from statistics import NormalDist
 
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from covary.arrays import Bools, Floats, Ints
 from covary.bundle.manifest import Target
@@ -74,7 +74,8 @@ def _slips(lab: Floats, estimate: Floats, deviations: Floats, good: Bools) -> Bo
     misses = lab - estimate
     if len(misses) < 3:
         return np.zeros(len(misses), bool)
-    scatter = median_abs_deviation(np.diff(misses), scale="normal") / np.sqrt(2)
+    steps = np.diff(misses)
+    scatter = np.median(np.abs(steps - np.median(steps))) / NormalDist(sigma=np.sqrt(2)).inv_cdf(0.75)
     limit = REJECT_AT * np.maximum(deviations, scatter)
 
     def jump(series: Floats) -> Floats:

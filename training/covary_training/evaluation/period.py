@@ -1,6 +1,6 @@
 """A file through a model, and the verdict on it: what `covary score` prints and `covary report` draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from covary_tables import write
 from covary_training.evaluation.alert_log import AlertLog
 from covary_training.evaluation.backtest import Accuracy, Backtest, ScoredRows, scored
 from covary_training.evaluation.buckets import Envelope
-from covary_training.evaluation.files import DataFiles, delay_rows, merged
+from covary_training.evaluation.files import DataFiles, delay_rows, merged, with_columns
 from covary_training.evaluation.offset_log import OffsetLog
 from covary_training.evaluation.outcomes import TargetOutcome, outcome
 from covary_training.evaluation.pairs import Pairs
@@ -111,7 +111,9 @@ def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -
     return period
 
 
-def score_files(model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None) -> list[str]:
+def score_files(
+    model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None, columns: Sequence[str] = ()
+) -> list[str]:
     """Returns the lines that say how the model did, on each unit."""
     periods = [(unit, Period(model, delay_rows(model.manifest, lab_delay))) for unit in files.units(model.manifest)]
 
@@ -120,5 +122,6 @@ def score_files(model: Engine, files: DataFiles, output: Path, lab_delay: int | 
             yield to_frame(model.schema, results, frame.index, model.version)
         period.close()
 
-    write(merged([(unit, frames(unit, period)) for unit, period in periods]), output, inputs=files.paths)
+    parts = [(unit, with_columns(frames(unit, period), columns)) for unit, period in periods]
+    write(merged(parts), output, inputs=files.paths)
     return [f"{unit.unit}: {line}" if unit.table else line for unit, each in periods for line in each.lines()]

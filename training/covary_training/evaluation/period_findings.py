@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
 
 from covary.bundle.manifest import Manifest, Tag
 from covary.events import Event
@@ -107,8 +106,10 @@ def _accuracy(seen: Evidence, outcome: TargetOutcome) -> Iterator[Finding]:
         text = f"The estimate of {name} could be compared with {counted(len(pairs), 'lab result')}, "
         yield Finding("check", "unverified", text + f"and judging it takes {LEAST_RESULTS}.", (name,))
         return
-    luck = min(float(np.sqrt(chdtri(outcome.independent, CHANCE) / outcome.independent)), MOST_LUCK)
     if pairs.error > WORSE * expected:
+        from scipy.special import chdtri  # as slow to import as a small file is to score
+
+        luck = min(float(np.sqrt(chdtri(outcome.independent, CHANCE) / outcome.independent)), MOST_LUCK)
         text = f"The error of {name} is {number(pairs.error)}, against {number(expected)} in training."
         level: Level = "fail" if pairs.error > FAILING * luck * expected else "check"
         inspect = _inspect_first(critical_tags(seen.manifest.tags, outcome.target))

@@ -1,7 +1,6 @@
 """Statistics of values in time order, which are far from independent."""
 
 import numpy as np
-from scipy.signal import correlate
 
 from covary.arrays import Bools, Floats, Ints
 
@@ -15,6 +14,7 @@ def autocorrelation(values: Floats, lags: int = 1, *, adjusted: bool = False, fl
 
     Each lag's sum of products is divided by the number of values or, if `adjusted`, by its own number of pairs.
     """
+    from scipy.signal import correlate  # half a second, which `covary score` need not wait for
 
     def lagged_sums(series: Floats) -> Floats:
         return np.asarray(correlate(np.append(series, np.zeros(lags)), series, "valid"))
