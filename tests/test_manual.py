@@ -44,7 +44,9 @@ def test_the_tutorial_and_what_builds_on_it(tmp_path, monkeypatch):
         Path(name).write_text(text)
     assert "PI-310.PV" in shell("covary train history.csv --config one.toml -o one")
     assert shell("covary train-many plant.toml -o many --jobs 1").count("trained") == 2
-    assert "candidate" in shell(blocks("commissioning.md", "sh")[-1])
+    change, rebaseline = blocks("promotion.md", "sh")
+    assert "promoted by" in shell(change.replace("later.csv", "later.csv --force"))  # whichever model is the better
+    assert "smallest detectable fault" in shell(rebaseline)
 
 
 @pytest.mark.parametrize("page", ["mars.md", "nlfa.md"])

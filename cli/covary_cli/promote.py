@@ -68,53 +68,19 @@ def promote(candidate: Path, folder: Path, sources: Any, **options: Any) -> None
 @_signature
 @_keep
 @reading_options
-def retrain(
-    folder: Path,
-    files: tuple[Path, ...],
-    hold_out: float,
-    config: Path | None,
-    output: Path | None,
-    shadow: bool,
-    lab_delay: int | str | None,
-    who: str | None,
-    why: str,
-    keep_versions: int | None,
-    reading: dict[str, Any],
-) -> None:
+def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], **options: Any) -> None:
     """Train a candidate on FILES, compare it with the model in MODEL_FOLDER, and promote it if it is no worse.
 
-    The exit status is 0 whichever model wins, and 1 if training failed or the two could not be compared.
+    The exit status is 0 whichever model wins, and 1 if training failed or the comparison left a point open.
     """
-    from covary import load
     from covary._numba.jit import announce_compiling
-    from covary.bundle import versions as kept
     from covary_training.evaluation.files import DataFiles
-    from covary_training.maintenance import promotion, retraining
+    from covary_training.maintenance import retraining
 
-    who, why, output = kept.signed(who, why), why or "covary retrain", output or folder / "candidate"
-    if output.resolve() == folder.resolve():
-        raise click.ClickException(f"-o would overwrite {folder} before any comparison; choose another folder")
     announce_compiling(show_progress)
-    live, data = load(folder), DataFiles(files, reading)
-    candidate = retraining.retrain(live, data, output, hold_out, config, show_progress).model
-    if retraining.is_same(live, candidate):
-        click.echo(f"{folder} keeps its model, which was trained on these very rows.")
-        return
-    sources = promotion.Sources(data, lab_delay)
-    if shadow:
-        review = promotion.review(live, candidate, sources)
-        click.echo("\n".join(review.lines()))
-        change = kept.start_shadow(output, folder, candidate.version, who, why) if review.passed else None
-    else:
-        review, change = promotion.promote(
-            output, folder, sources, who=who, why=why, keep_versions=keep_versions, say=click.echo
-        )
-    if change:
+    data = DataFiles(files, reading)
+    if change := retraining.retrain(folder, data, say=click.echo, progress=show_progress, **options):
         _announce(folder, change)
-    elif any(finding.level == "check" for finding in review.findings):
-        raise click.ClickException(f"the two could not be compared in full, so {folder} is unchanged")
-    else:
-        click.echo(f"{folder} keeps its model. The candidate and its report are in {output}.")
 
 
 @click.command()

@@ -10,7 +10,7 @@ from covary.bundle.storage import MANIFEST, REPORT, SHADOW, BundleError, version
 
 _VERBS = {
     "promote": "promoted",
-    "rollback": "rolled back to",
+    "rollback": "put back",
     "write": "written into the folder",
     "found": "found in the folder",
     "shadow": "put in shadow",

@@ -41,7 +41,7 @@ def test_the_figures_are_those_of_scoring_the_file(here):
 
 def test_the_smallest_fault_lies_between_one_that_is_missed_and_one_that_is_caught(trained):
     model, frame = covary.load(trained / "first"), later()
-    size = smallest_faults(model, [to_rows(model.schema, frame)], {"T3": 1.0})["T3"]
+    size = smallest_faults(model, [to_rows(model.schema, frame)], {"T3": 1.0})["T3"].size
     for factor, caught in ((0.5, False), (2.0, True)):
         out = model.score(frame.assign(T3=frame["T3"] + factor * size * (np.arange(len(frame)) >= 200)))
         assert (plants.flagged(out)[200:230].mean() > 0.5) == caught

@@ -212,5 +212,17 @@ def test_a_scheduled_retrain(here):
     noisy.iloc[:1200, 3] += 0.4 * pd.Series(range(1200)).mod(2).to_numpy()
     noisy.to_csv("noisy.csv")
     assert "keeps its model" in run("retrain", folder, "noisy.csv") and version(folder) == second
-    assert "could not be compared" in run("retrain", folder, "noisy.csv", "--hold-out", 0.02, code=1)
+    assert "need a person" in run("retrain", folder, "noisy.csv", "--hold-out", 0.02, code=1)
     assert "before any comparison" in run("retrain", folder, "recent.csv", "-o", folder, code=1)
+
+
+def test_a_scheduled_retrain_does_not_learn_a_failed_sensor_as_normal(here):
+    later(1500).assign(T3=lambda f: f["T3"] + 2).to_csv("wrong.csv")
+    assert "CHECK  The live model suspects T3" in run("retrain", "live", "wrong.csv", code=1)
+    assert "NOTE   The live model suspects T3" in run("promote", "live/candidate", "live", "wrong.csv")
+
+
+def test_a_retrain_can_end_in_shadow(here):
+    later(1500).to_csv("recent.csv")
+    run("retrain", "live", "recent.csv", "--shadow")
+    assert version("live") == version("first") and version("live/shadow") == version("live/candidate")

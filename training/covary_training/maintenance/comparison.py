@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.arrays import Floats
+from covary.bundle.manifest import Tag
 from covary.evidence import COUNTED, Evidence, accuracy
 from covary.model import Model
 from covary.names import listing
 from covary_training.evaluation.assessment import LEAST_SAMPLES
 from covary_training.findings import Finding, gravest_first, verdict_code
-from covary_training.maintenance.sensitivity import smallest_faults
+from covary_training.maintenance.sensitivity import Sensitivity, smallest_faults
 
 LEAST_ROWS = 100
 # How far a candidate may fall behind and still be no worse. Two fits to one plant differ by about so much.
@@ -24,6 +25,7 @@ ERROR_MARGIN, FAULT_MARGIN, TIME_MARGIN = 0.05, 0.3, 0.1  # shares of the live m
 COVERAGE_POINTS, TIME_POINTS = 0.05, 0.01
 NOMINAL_COVERAGE = 0.9
 GROSS = 20.0  # median misses. One mistyped lab value would otherwise make any two errors alike
+TRUSTED = "newly_trusted"
 
 _NAMES = {
     "good": "good rows",
@@ -194,9 +196,12 @@ def _faults(comparison: Comparison, live: Model, candidate: Model, evidence: Evi
         j = live.schema.position(tag.name)
         if tag.name not in old or not any(np.isfinite(rows.values[:, j]).any() for rows, _ in evidence.stretches):
             continue
-        sizes = old[tag.name], new[tag.name]
-        shown = [f"{size:.3g} {tag.engineering_unit}".strip() if size < math.inf else "none found" for size in sizes]
-        comparison.faults.append(Figure(tag.name, shown[0], shown[1], sizes[1] > (1 + FAULT_MARGIN) * sizes[0]))
+        was, now = old[tag.name], new[tag.name]
+        worse = now.size > (1 + FAULT_MARGIN) * was.size
+        comparison.faults.append(Figure(tag.name, _shown(was, tag), _shown(now, tag), worse))
+    if trusted := [name for name in old if old[name].suspect and not new[name].suspect]:
+        text = f"The live model suspects {listing(trusted)} on most rows, and the candidate takes that for normal. "
+        comparison.findings.append(Finding("note", TRUSTED, text + "Make sure that it reads right.", tuple(trusted)))
     if untried := [name for name in scales if name not in {figure.name for figure in comparison.faults}]:
         text = f"These rows have too few values to try a fault on {listing(untried)}."
         comparison.findings.append(Finding("check", "untried", text, tuple(untried)))
@@ -204,3 +209,9 @@ def _faults(comparison: Comparison, live: Model, candidate: Model, evidence: Evi
         sizes_text = listing(f"{f.name} ({f.candidate}, against {f.live})" for f in blunter)
         text = f"The candidate needs a larger fault before it notices one on {sizes_text}."
         comparison.findings.append(Finding("fail", "sensitivity", text, tuple(f.name for f in blunter)))
+
+
+def _shown(found: Sensitivity, tag: Tag) -> str:
+    if found.size < math.inf:
+        return f"{found.size:.3g} {tag.engineering_unit}".strip()
+    return "suspect already" if found.suspect else "none found"

@@ -1,8 +1,10 @@
 """`covary compare` and `covary promote`: gather the evidence on a candidate, and act on it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import pandas as pd
 
 from covary.bundle import provenance, versions
 from covary.bundle.history import Change
@@ -12,7 +14,7 @@ from covary.model import Model, load
 from covary.names import listing
 from covary_training.evaluation.files import DataFiles
 from covary_training.findings import Finding
-from covary_training.maintenance.comparison import Comparison, Review, compared, differences, fitness
+from covary_training.maintenance.comparison import TRUSTED, Comparison, Review, compared, differences, fitness
 from covary_training.maintenance.trial import Trial, read_trial
 from covary_training.report.page import render_page
 
@@ -25,6 +27,7 @@ class Sources:
     lab_delay: int | str | None = None
     unseen: bool = False  # the user vouches that rows are new to both, unless their values show otherwise
     shadow: Callable[[Model, Model], Evidence] | None = None  # given the live model and the candidate
+    unattended: bool = False  # nobody reads the notes first, so a failed sensor could be learned as normal for good
 
 
 def review(live: Model, candidate: Model, sources: Sources) -> Review:
@@ -40,6 +43,8 @@ def review(live: Model, candidate: Model, sources: Sources) -> Review:
     if not comparisons:
         text = "There is nothing to compare the two on: give files of recent rows, or --shadow."
         remarks.append(Finding("check", "no_evidence", text))
+    for comparison in comparisons if sources.unattended else ():
+        comparison.findings = [replace(f, level="check") if f.kind == TRUSTED else f for f in comparison.findings]
     return Review(live, candidate, comparisons, remarks)
 
 
@@ -91,10 +96,11 @@ def page(found: Review, name: str, kind: str = "comparison") -> bytes:
 
 
 def _learned(trial: Trial, vouched: bool) -> Iterator[Finding]:
+    timed = isinstance(trial.units[0].frames[0].index, pd.DatetimeIndex)
     for name, learned in zip(("live model", "candidate"), trial.learned, strict=True):
         if learned.any():
             text = f"The {name} was trained on {learned.sum():,} of the {len(learned):,} rows, which are left out."
-            if learned.all() and not vouched:
+            if learned.all() and timed and not vouched:
                 text += " If they only share its dates, as another unit's would, add --unseen."
             yield Finding("note", "learned", text)
     if vouched:

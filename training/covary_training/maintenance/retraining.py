@@ -5,35 +5,69 @@ from pathlib import Path
 
 import pandas as pd
 
-from covary.model import Model
+from covary.bundle import versions
+from covary.bundle.history import Change
+from covary.model import Model, load
 from covary.names import find
 from covary_training.commissioning.periods import rows_within
 from covary_training.config import Config, TagConfig, load_config, validated
 from covary_training.evaluation.files import DataFiles
+from covary_training.maintenance.promotion import Sources, promote, review
 from covary_training.pipeline import earlier_rows, train
-from covary_training.run import Trained
+
+CANDIDATE = "candidate"
 
 
 def retrain(
-    live: Model, files: DataFiles, output: Path, hold_out: float, config: Path | None, progress: Callable[[str], None]
-) -> Trained:
-    """The last `hold_out` of the rows stay unseen, for the comparison."""
+    folder: Path,
+    files: DataFiles,
+    *,
+    hold_out: float,
+    config: Path | None = None,
+    output: Path | None = None,
+    shadow: bool = False,
+    lab_delay: int | str | None = None,
+    who: str | None = None,
+    why: str = "",
+    keep_versions: int | None = None,
+    say: Callable[[str], None] = lambda _: None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Change | None:
+    """Train on all but the last `hold_out` of the rows, compare on those, and promote or shadow what holds up.
+
+    Returns None if the live model wins, and raises if the two could not be compared.
+    """
+    who, why, output = versions.signed(who, why), why or "covary retrain", output or folder / CANDIDATE
+    if output.resolve() == folder.resolve():
+        raise ValueError(f"-o would overwrite {folder} before any comparison; choose another folder")
+    live = load(folder)
     settings = load_config(config) if config else _inherited(live, files, hold_out)
-    return train(
+    candidate = train(
         files.paths,
-        live.schema.targets if not settings.targets else (),
+        () if settings.targets else live.schema.targets,
         output=output,
         config=settings,
         reading=files.reading,
         hold_out=hold_out,
         parent=live.version,
         progress=progress,
-    )
-
-
-def is_same(live: Model, candidate: Model) -> bool:
-    """Whether it learned the very rows that the live model did, to the same effect."""
-    return candidate.manifest.model_copy(update={"parent": live.manifest.parent}) == live.manifest
+    ).model
+    if candidate.manifest.model_copy(update={"parent": live.manifest.parent}) == live.manifest:
+        say(f"{folder} keeps its model, which was trained on these very rows.")
+        return None
+    sources = Sources(files, lab_delay, unattended=True)
+    if shadow:
+        found = review(live, candidate, sources)
+        say("\n".join(found.lines()))
+        change = versions.start_shadow(output, folder, candidate.version, who, why) if found.passed else None
+    else:
+        found, change = promote(output, folder, sources, who=who, why=why, keep_versions=keep_versions, say=say)
+    if change is None:
+        outcome = f"{folder} keeps its model. The candidate and its report are in {output}."
+        if any(finding.level == "check" for finding in found.findings):
+            raise ValueError(f"the points marked CHECK need a person, so {outcome}")
+        say(outcome)
+    return change
 
 
 def _inherited(live: Model, files: DataFiles, hold_out: float) -> Config:

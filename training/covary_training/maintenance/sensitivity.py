@@ -5,6 +5,7 @@ A limit in the manifest would not do: what a monitor notices also depends on how
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,12 @@ FAULT_ROWS, TRIALS = 30, 24
 SMALLEST, LARGEST, HALVINGS = 0.002, 16.0, 8  # standard deviations; the result is good to 4%
 
 
-def smallest_faults(model: Engine, stretches: Sequence[Rows], scales: Mapping[str, float]) -> dict[str, float]:
+class Sensitivity(NamedTuple):
+    size: float  # in engineering units
+    suspect: bool  # on most rows, with no fault added
+
+
+def smallest_faults(model: Engine, stretches: Sequence[Rows], scales: Mapping[str, float]) -> dict[str, Sensitivity]:
     """For each tag in `scales`, the sudden offset that is noticed in half of the trials; infinite if none is.
 
     An offset is noticed if, on half of its rows, it makes its tag suspect or raises an alert that is not on without it.
@@ -38,12 +44,14 @@ def smallest_faults(model: Engine, stretches: Sequence[Rows], scales: Mapping[st
 
     found = {}
     for name, scale in scales.items():
+        j = model.schema.position(name)
         low, high = np.full(len(states), SMALLEST * scale), np.full(len(states), LARGEST * scale)
         for _ in range(HALVINGS):
             middle = np.sqrt(low * high)
-            hit = noticed(model.schema.position(name), middle)
+            hit = noticed(j, middle)
             low, high = np.where(hit, low, middle), np.where(hit, middle, high)
-        found[name] = float(np.median(np.where(high < LARGEST * scale, high, math.inf)))
+        size = float(np.median(np.where(high < LARGEST * scale, high, math.inf)))
+        found[name] = Sensitivity(size, bool(np.mean(healthy.suspects[:, j] > 0) >= 0.5))
     return found
 
 
