@@ -68,7 +68,7 @@ def rebaseline(
     """
     from covary import load
     from covary._numba.jit import announce_compiling
-    from covary.bundle.storage import REPORT
+    from covary.bundle.storage import CONFIG, REPORT
     from covary_training.evaluation.files import DataFiles
     from covary_training.maintenance import baseline
 
@@ -76,7 +76,7 @@ def rebaseline(
         raise click.ClickException(f"-o would overwrite {bundle}; write a candidate, and then promote it")
     announce_compiling(show_progress)
     others = DataFiles(check, reading) if check else None
-    review = baseline.rebaseline(load(bundle), DataFiles(files, reading, start, end), output, others)
+    review = baseline.rebaseline(load(bundle), DataFiles(files, reading, start, end), output, others, bundle / CONFIG)
     click.echo("\n".join([*review.lines(), f"Wrote {output} (version {review.candidate.version}), with {REPORT}."]))
 
 

@@ -54,8 +54,9 @@ def score(
     from covary_training.evaluation.files import DataFiles
     from covary_training.evaluation.period import score_files
 
-    lines = score_files(_load(bundle, accept_after), DataFiles(files, **selection), output, lab_delay, columns)
-    click.echo("\n".join([*lines, f"Wrote {output}."]))
+    model = _load(bundle, accept_after)
+    lines = score_files(model, DataFiles(files, **selection), output, lab_delay, columns)
+    click.echo("\n".join([*lines, f"Wrote {output}. The model's version is {model.version}."]))
 
 
 @_backtest_command(output="An .html file.")

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 
+import covary
 from covary.bundle import versions
 from covary.evidence import COUNTED
 from covary.frames import to_rows
@@ -15,7 +16,7 @@ from covary_service.shadow.run import MOST_WAITING, ShadowRun
 from covary_training.reactor import simulate
 from tests.service import plant
 from tests.service.plant import install, refused
-from tests.service.processes import until
+from tests.service.processes import Redis, Server, until
 from tests.training.maintenance.bundles import edited, run, version
 
 TARGET = "concentration"
@@ -102,6 +103,34 @@ def test_a_shadow_joins_a_running_unit_with_its_bias(server, client, folder, tmp
     assert client.shadow(folder.name).rows == 1
     shadowed = server.metric("covary_shadow_prediction", model=folder.name)
     assert shadowed == pytest.approx(answer.results.estimates[0, 0, 0], abs=1e-4)
+
+
+def test_a_model_of_the_first_release_runs_in_shadow_as_it_would_alone(server, client, folder):
+    released = plant.BUNDLE.parents[1] / "tests/stored/17b60b5/models/reactor"
+    start(server, folder, released)
+    frame = simulate(80, seed=13).shift(freq="400D")
+    client.score(folder.name, Table(plant.model().schema.tags, to_rows(plant.model().schema, frame)), unit="u")
+    assert client.shadow(folder.name).rows == 80
+    alone = covary.load(released).score(frame)[TARGET].iloc[-1]
+    assert server.metric("covary_shadow_prediction", model=folder.name) == pytest.approx(alone)
+
+
+@pytest.mark.servers
+def test_a_lab_result_that_another_replica_took_reaches_the_shadow(tmp_path):
+    models, twin = install(tmp_path / "models" / "reactor"), install(tmp_path / "twin", "twin") / "twin"
+    with (
+        Redis(tmp_path) as redis,
+        Server(models, tmp_path / "a", "--state", redis.url) as scoring,
+        Server(models, tmp_path / "b", "--state", redis.url) as other,
+        scoring.client() as client,
+        other.client() as lab,
+    ):
+        start(scoring, models / "reactor", twin)
+        client.submit_lab = lab.submit_lab
+        feed(client, "reactor", 60)
+        pairs = np.frombuffer(client.shadow("reactor").lab_results[TARGET]).reshape(-1, 7)
+        assert len(pairs) == 5  # the sixth comes with the next row
+        np.testing.assert_allclose(pairs[:, 1:4], pairs[:, 4:])
 
 
 def test_a_replay_of_training_rows_is_no_evidence(server, client, folder, tmp_path):

@@ -118,6 +118,7 @@ def test_one_mistyped_lab_value_does_not_hide_a_worse_error(here):
         (later().assign(y=lambda f: f["y"].iloc[::40]), "y has 10 lab results"),
         (later(60), "There are 60 running rows"),
         (later().drop(columns="T4"), "too few values to try a fault on T4"),
+        (later().assign(T4=lambda f: f["T4"] + 3), "Both models suspect T4"),
     ],
 )
 def test_a_comparison_that_could_not_run_is_not_passed(here, frame, complaint):
@@ -171,6 +172,7 @@ def test_new_limits_show_their_cost_and_get_their_own_report(here):
     assert "notices one on T3" in output and "Keep the live model" in output
     new, report = covary.load("new"), Path("new/report.html").read_text()
     assert new.manifest.parent == version("live") and new.version in report and "notices one on T3" in report
+    assert Path("new/config.toml").read_text() == Path("live/config.toml").read_text()
     assert "limits set on 400 rows from 2026-05-01 00:00 to 2026-05-01 06:39" in run("versions", "new")
 
 

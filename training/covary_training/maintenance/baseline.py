@@ -24,10 +24,13 @@ LEAST_ROWS, ROWS_PER_TAG = 50, 3
 CHECKED_ROWS = 20_000
 
 
-def rebaseline(model: Model, approved: DataFiles, output: Path, check: DataFiles | None = None) -> Review:
+def rebaseline(
+    model: Model, approved: DataFiles, output: Path, check: DataFiles | None = None, config: Path | None = None
+) -> Review:
     """Write a bundle with the same graphs, whose limits take the approved rows as normal, and its report.
 
     It is tried on those rows, and on the rows of `check`: by default, those of the same files from there on.
+    `config` is the file that the model was trained with, which goes along.
     """
     draft, values = _with_new_limits(model, approved)
     _require_same_estimates(model, Model(draft), values)
@@ -47,6 +50,8 @@ def rebaseline(model: Model, approved: DataFiles, output: Path, check: DataFiles
     with versions.overwriting(output, "covary rebaseline"):
         review = Review(model, publish(draft, values, output), comparisons, remarks)
         storage.replace_file(output / storage.REPORT, page(review, output.resolve().name, "new baseline"))
+        if config and config.is_file() and not (output / storage.CONFIG).exists():
+            storage.replace_file(output / storage.CONFIG, config.read_bytes())
     return review
 
 

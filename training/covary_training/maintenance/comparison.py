@@ -205,6 +205,9 @@ def _faults(comparison: Comparison, live: Model, candidate: Model, evidence: Evi
     if untried := [name for name in scales if name not in {figure.name for figure in comparison.faults}]:
         text = f"These rows have too few values to try a fault on {listing(untried)}."
         comparison.findings.append(Finding("check", "untried", text, tuple(untried)))
+    if both := [f.name for f in comparison.faults if old[f.name].suspect and new[f.name].suspect]:
+        text = f"Both models suspect {listing(both)} on most of these rows, so a fault cannot be tried there."
+        comparison.findings.append(Finding("check", "untried", text, tuple(both)))
     if blunter := [figure for figure in comparison.faults if figure.worse]:
         sizes_text = listing(f"{f.name} ({f.candidate}, against {f.live})" for f in blunter)
         text = f"The candidate needs a larger fault before it notices one on {sizes_text}."
