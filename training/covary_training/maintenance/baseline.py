@@ -40,7 +40,7 @@ def rebaseline(
     evidence = own.on_every_row(None)
     fitted = compared(*own.models, evidence, f"On the {evidence.rows:,} approved rows, which flatter the new limits")
     # These rows cannot speak for the new limits, but they can speak against them.
-    fitted.findings = [finding for finding in fitted.findings if finding.level == "fail"]
+    fitted.findings = [replace(f, text=f"Approved rows: {f.text}") for f in fitted.findings if f.level == "fail"]
     comparisons, remarks = [fitted], [*fitness(model)]
     if other.learned.any(axis=0).all():
         text = "No other rows were given, and limits that suit one period may alert through the next. "
