@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint test-servers test-browser test-deploy test-image soak reactor constraints \
+.PHONY: demo test lint test-servers test-browser test-office test-deploy test-image soak reactor constraints \
 	bench-quality bench-training bench-serving bench-reading bench-speed
 
 demo: .venv/.run
@@ -24,6 +24,8 @@ test-servers: .venv/.servers
 	$(BIN)/pytest -q -m servers
 test-browser: .venv/.servers
 	$(BIN)/pytest -q -m browser
+test-office: .venv/.servers
+	$(BIN)/pytest -q -m office
 test-deploy: .venv/.servers
 	$(BIN)/pytest -q -m deploy
 test-image: .venv/.servers

@@ -7,11 +7,11 @@ import sys
 
 import click
 
-from covary_cli import bridge, clean, demo, maintain, promote, replay, score, sensors, serve, train, unit
+from covary_cli import bridge, clean, demo, export, maintain, promote, replay, score, sensors, serve, train, unit
 from covary_cli.progress import progress_bars
 
 _COMMANDS = [demo.demo, clean.clean, train.train, train.train_many, score.score, score.report, maintain.rebaseline]
-_COMMANDS += [maintain.compare, serve.serve, replay.replay, unit.group, sensors.sensors, bridge.bridge]
+_COMMANDS += [maintain.compare, export.export, serve.serve, replay.replay, unit.group, sensors.sensors, bridge.bridge]
 _COMMANDS += [promote.promote, promote.retrain, promote.rollback, promote.versions, promote.shadow]
 _EXTRAS = {"asyncua": "[opcua]", "cryptography": "[opcua]", "distributed": "[dask]"}
 

@@ -1,0 +1,5 @@
+"""A bundle's predictor as a closed formula: Structured Text, a workbook or an equation. See docs/export.md."""
+
+from covary_training.export.exporting import NoCompactForm, export
+
+__all__ = ["NoCompactForm", "export"]
