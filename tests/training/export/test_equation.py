@@ -1,7 +1,10 @@
+import copy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from click.testing import CliRunner
 
@@ -77,6 +80,15 @@ def test_a_blend_with_a_kernel_says_what_to_train_and_what_that_costs(tmp_path):
     cost = members["linear"] / model.manifest.targets[0].error - 1
     assert f"({cost:+.0%})" in str(refusal.value) and "kernel" not in str(refusal.value)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_operation_with_no_formula_is_named(of_kind, tmp_path):
+    model = copy.copy(of_kind("linear"))
+    graph = onnx.load_from_string(model.bundle.graphs["predict"])
+    next(node for node in graph.graph.node if node.op_type == "Gemm").op_type = "Einsum"
+    model.bundle = replace(model.bundle, graphs={"predict": graph.SerializeToString()})
+    with pytest.raises(NoCompactForm, match="its graph uses Einsum"):
+        export(model, "plant", tmp_path / "out.txt")
 
 
 def test_the_command(tmp_path):

@@ -36,7 +36,7 @@ def recalculated(model, frame, folder):
     profile = f"-env:UserInstallation={(folder.parent / 'profile').as_uri()}"
     command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "done", "plant.xlsx"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=300)
-    return pd.read_excel(folder / "done/plant.xlsx", dtype={"model_version": str})
+    return pd.read_excel(folder / "done/plant.xlsx", engine="openpyxl", dtype={"model_version": str})
 
 
 @pytest.mark.office

@@ -14,7 +14,7 @@ from covary_training.evaluation.wording import counted, number
 from covary_training.export import notes
 from covary_training.export.equation import equation
 from covary_training.export.formula import Formula, formula
-from covary_training.export.graph import has_formula
+from covary_training.export.graph import unwritable
 from covary_training.export.precision import HARMLESS, deviation, far_from_zero
 from covary_training.export.probe import Probe, probe
 from covary_training.export.structured_text import structured_text
@@ -74,15 +74,17 @@ def export(
 
 def _require_formulas(model: Model, chosen: Sequence[int]) -> None:
     targets = model.manifest.targets
-    lacking = [t for t in chosen if not has_formula(model.bundle.graphs["predict"], t)]
+    lacking = {t: found for t in chosen if (found := unwritable(model.bundle.graphs["predict"], t))}
     if lacking:
-        lines = [_advice(targets[t]) for t in lacking]
+        lines = [_advice(targets[t], operations) for t, operations in lacking.items()]
         if others := [targets[t].name for t in chosen if t not in lacking]:
             lines.append(f"With --target, {listing(others)} can be exported as it is.")
         raise NoCompactForm("\n".join(lines))
 
 
-def _advice(target: Target) -> str:
+def _advice(target: Target, operations: set[str]) -> str:
+    if all(member.name in get_args(Kind) for member in target.members if member.weight):
+        return f"cannot write {listing([target.name])} as a formula: its graph uses {listing(sorted(operations))}."
     # The blend's own held-out error is not stored, but leaving out its least useful member hardly changes it.
     blend = min([target.error, *(m.error_without for m in target.members if m.error_without)])
     single = sorted((m for m in target.members if m.name in get_args(Kind)), key=lambda member: member.error)

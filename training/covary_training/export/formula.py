@@ -199,6 +199,8 @@ def _in_engineering_units(value: Sum, stem: str) -> Sum:
 
     This only renames and rescales, so a graph of another shape is still written out as it is.
     """
+    if len(value.terms) == 1 and value.terms[0][1].op == "product":
+        return _through_link(value, stem)
     inner, low, high = _through_limit(value) or (value, -math.inf, math.inf)
     base, corrections = [], Sum()
     for weight, each in inner.terms:
@@ -214,6 +216,17 @@ def _in_engineering_units(value: Sum, stem: str) -> Sum:
         corrections += correction
     total = named(f"base_{stem}", Sum(inner.constant, tuple(base)), Part.MODEL) + corrections
     return limit(total, low, high)
+
+
+def _through_link(value: Sum, stem: str) -> Sum:
+    """A target that was learned on another scale is a function of the limited model, which stays on that scale."""
+
+    def of(each: Call) -> Call:
+        if each.op == "limit":
+            return replace(each, arguments=(named(f"index_{stem}", _in_engineering_units(*each.arguments, stem)),))
+        return replace(each, arguments=tuple(_through_link(argument, stem) for argument in each.arguments))
+
+    return Sum(value.constant, tuple((weight, of(each)) for weight, each in value.terms))
 
 
 def _rounded(value: Sum) -> Sum:

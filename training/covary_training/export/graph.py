@@ -18,7 +18,7 @@ Tensor = NDArray[Any]  # of numbers, or (1, k) of `Sum`
 
 
 def _each(function: Callable[..., Sum]) -> Callable[..., Tensor]:
-    return lambda *tensors: np.frompyfunc(lambda *row: function(*map(as_sum, row)), len(tensors), 1)(*tensors)  # type: ignore[no-any-return]
+    return lambda *tensors: np.frompyfunc(lambda *row: function(*map(as_sum, row)), len(tensors), 1)(*tensors)
 
 
 def _row(values: Sequence[Sum]) -> Tensor:
@@ -81,24 +81,23 @@ class _Graph:
         return str(self._makers[name].input[target] if self._makers[name].op_type == "Concat" else name)
 
 
-def has_formula(data: bytes, target: int) -> bool:
-    """Not if it rests on any other operation, such as the exponential of a kernel over training rows."""
+def unwritable(data: bytes, target: int) -> set[str]:
+    """The target's operations that have no formula here, such as the exponential of a kernel over training rows."""
     graph = _Graph(data)
 
     @cache
-    def known(name: str) -> bool:
+    def unknown(name: str) -> set[str]:
         if (node := graph.maker(name)) is None:
-            return True
+            return set()
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        return (
-            node.op_type in _OPERATIONS and _OPERATIONS[node.op_type][1] == attributes and all(map(known, node.input))
-        )
+        known = node.op_type in _OPERATIONS and _OPERATIONS[node.op_type][1] == attributes
+        return set([node.op_type] * (not known)).union(*map(unknown, node.input))
 
-    return known(graph.column(target))
+    return unknown(graph.column(target))
 
 
 def prediction(data: bytes, features: Sequence[Sum], target: int) -> Sum:
-    """One column of the graph's output, which `has_formula`."""
+    """One column of the graph's output, in which nothing is `unwritable`."""
     graph = _Graph(data)
 
     @cache
