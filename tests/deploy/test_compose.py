@@ -18,6 +18,7 @@ from covary_service import Client
 from deploy.grafana.build import as_json
 from tests.deploy.containers import DEPLOY, Container, checkout, run
 from tests.deploy.watching import Prometheus
+from tests.service import plant
 from tests.service.processes import free_port, program, until
 
 pytestmark = pytest.mark.deploy
@@ -89,6 +90,8 @@ def watched(stack):
         with Client(stack.moved("covary:50051"), token=token, ca_file=secrets / "ca.crt", operator="test") as client:
             client.command("reactor", "reactor-1", "take_out", "pressure", time.time() + 600)
             client.command("reactor", "reactor-1", "accept_offset", "feed_flow", 0.1)
+            client.score("reactor", plant.table(plant.faulty()), unit="reactor-9")
+            client.label("reactor", "reactor-9", "well fouled")
             client.forget("reactor", "retired")
         until(
             lambda: prometheus.query("covary_sensor_offset") and prometheus.query("covary_forgotten_timestamp_seconds")

@@ -48,6 +48,14 @@ def feed(client, model, count=300):
     return answers, rows
 
 
+def history(client, model):
+    """Without the server's clock."""
+    found = client.history(model, "u", trend=True)
+    for entry in found.entries:
+        entry.ClearField("recorded")
+    return found
+
+
 def test_a_twin_does_exactly_as_the_live_model_and_is_promoted_on_that(server, client, folder, tmp_path):
     twin, name = install(tmp_path / "twin", "twin") / "twin", folder.name
     with refused("NOT_FOUND", "no shadow"):
@@ -82,9 +90,10 @@ def test_a_twin_does_exactly_as_the_live_model_and_is_promoted_on_that(server, c
     assert not server.metric("covary_model_load_failures_total", model=name)
 
 
-def test_a_bad_candidate_changes_no_answer_and_raises_no_alert(server, client, folder, tmp_path):
+def test_a_bad_candidate_changes_no_answer_raises_no_alert_and_writes_no_history(server, client, folder, tmp_path):
     jumpy = edited(plant.BUNDLE, tmp_path / "jumpy", lambda m: m["limits"].update(instant=0.1, smoothed=0.1))
     alone, name = feed(client, folder.name, 150)[0], folder.name
+    history_alone = history(client, name)
     client.forget(name, "u")
     start(server, folder, jumpy)
     for before, now in zip(alone, feed(client, name, 150)[0], strict=True):
@@ -93,6 +102,7 @@ def test_a_bad_candidate_changes_no_answer_and_raises_no_alert(server, client, f
     assert "The candidate is in alert on" in output and "has 15 lab results" in output
     assert server.metric("covary_shadow_outcome_rows_total", model=name, role="candidate", kind="alert") > 100
     assert server.metric("covary_alerts_total", model=name) == 0 and not server.events("alert_raised", model=name)
+    assert history(client, name) == history_alone
 
 
 def test_a_shadow_joins_a_running_unit_with_its_bias(server, client, folder, tmp_path):

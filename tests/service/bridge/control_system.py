@@ -26,6 +26,7 @@ OUTPUTS = {  # result column -> the type of its node, which has the same name
     "status": "String",
     "reason": "String",
     "suspect": "String",
+    "model_version": "String",
     "collinearity": "Double",
     "collinearity_alert": "Boolean",
     "feed_flow.corrected": "Double",

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import covary
 from covary.rows import Rows
 from covary_cli.main import main
+from tests.service import plant
 from tests.service.bridge.control_system import NAMESPACE, OUTPUTS, PERIOD, Bridge, settings, steady, write_config
 from tests.service.processes import until
 
@@ -33,6 +34,7 @@ def test_a_day_in_the_life(dcs, service, quick_models, tmp_path):
         assert dcs.value("concentration") == pytest.approx(wanted[0], rel=1e-3)
         assert dcs.value("concentration.low") == pytest.approx(wanted[2], rel=1e-3)
         assert {dcs.code(name) for name in OUTPUTS} == {"Good"}
+        assert dcs.value("model_version") == plant.model().version
 
         dcs.set("feed_flow", 500.0, "UncertainSensorNotAccurate")
         until(lambda: dcs.value("suspect") == "feed_flow")
@@ -71,7 +73,7 @@ def test_check_writes_and_scores_nothing(dcs, service, tmp_path):
     config["units"][0]["heartbeat"] = f"nsu={NAMESPACE};s=heartbeat"
     dcs.set("pressure", 0.0, "BadSensorFailure")
     result = check(tmp_path, config, service)
-    assert result.output == "reactor/R1: 12 inputs and 9 outputs, every 0.2 s; not good now: pressure\n"
+    assert result.output == "reactor/R1: 12 inputs and 10 outputs, every 0.2 s; not good now: pressure\n"
     assert not dcs.writes and service.metric("covary_rows_total", unit="R1") is None
 
 

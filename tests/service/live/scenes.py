@@ -1,4 +1,4 @@
-"""Simulated reactors in several states, fed slowly enough for the page's timer to see their rows."""
+"""Simulated reactors in several states, with their lab results."""
 
 import time
 
@@ -12,7 +12,7 @@ FAILING = "reactor_temp_a"
 LAB_DELAY = 4  # rows
 
 
-def play(client, scenes, rows, pause, stride=1):
+def play(client, scenes, rows, stride=10):
     """`scenes` maps a unit's name to healthy, drifting or excursion. The last row is stamped with the present."""
     schema, late = plant.model().schema, np.clip((np.arange(rows) - 0.65 * rows) / (0.25 * rows), 0, 1)
     feeds = {}
@@ -27,4 +27,3 @@ def play(client, scenes, rows, pause, stride=1):
             for i in range(max(start - LAB_DELAY, 0), start + stride - LAB_DELAY):
                 if np.isfinite(labs[i]):
                     client.submit_lab("reactor", unit, TARGET, labs[i], feed.times[i])
-        time.sleep(pause)

@@ -52,6 +52,7 @@ def test_score_and_report_give_one_verdict_and_the_same_figures(trained, later, 
     )
     assert "Verdict: This period has points to check.\n  CHECK" in score.output
     assert score.output.splitlines()[:-1] == report.output.splitlines()[:-1]
+    assert set(pd.read_csv(tmp_path / "out.csv", dtype=str).model_version) == {trained.model.version}
 
 
 def test_at_most_one_healthy_period_in_twenty_gets_a_check(trained, tmp_path):
@@ -104,6 +105,16 @@ def test_a_short_grave_fault_leads_longer_mild_ones_and_each_suspect_has_its_own
         assert fault.reading.measured - fault.reading.expected == pytest.approx(size, rel=0.2)
         assert f"{name} {later.index[row]}" in page.sections["sensors"]
         assert f"CHECK {name} had an offset" in page.sections["verdict"]
+
+
+def test_the_worklist_has_the_offsets_that_stand_at_the_end(trained, later, tmp_path):
+    later.loc[later.index[200:260], "feed_flow"] -= 8
+    later.loc[later.index[600:], FOREIGN] += 5
+    period, page = period_page(trained, later, tmp_path)
+    (only,) = period.offset_log.instruments()
+    assert (only.tag, only.since, only.trend) == (FOREIGN, later.index[600].timestamp(), 0)
+    assert only.offset == pytest.approx(5, rel=0.1)
+    assert f"{FOREIGN} suspect: offset +" in page.sections["worklist"]
 
 
 def test_alerts_and_faults_are_the_engines_events(trained, later):
