@@ -5,7 +5,7 @@ directions in which the plant left its normal behaviour, and what each tag did.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,19 +25,14 @@ _FARTHEST = 1e6  # standard deviations; a wilder reading says no more, and its s
 _BLOCK = 64  # rows that are added to a sketch at once
 
 
-class Troubled(Protocol):
+class Troubled(NamedTuple):
     """Rows under a fault, each field (n, m) and as in `covary.rows.Results`."""
 
-    @property
-    def measured(self) -> Floats: ...
-    @property
-    def corrected(self) -> Floats: ...
-    @property
-    def excess(self) -> Floats: ...
-    @property
-    def suspects(self) -> Bytes: ...
-    @property
-    def causes(self) -> Bytes: ...
+    measured: Floats
+    corrected: Floats
+    excess: Floats
+    suspects: Bytes
+    causes: Bytes
 
 
 class Pattern(NamedTuple):
@@ -69,13 +64,13 @@ class Patterns:
         # Turns a deviation into the monitor's channels, which were independent and of unit variance in training.
         self._whitening = derivatives(model.learned.relation(), np.zeros(len(self._scales))).T / self._scales
 
-    def residuals(self, rows: Troubled) -> Floats:
+    def residuals(self, measured: Floats, corrected: Floats) -> Floats:
         """Measured minus corrected; 0 where either is missing."""
-        return self._bounded(rows.measured, rows.corrected)
+        return self._bounded(measured, corrected)
 
     def extended(self, pattern: Pattern, rows: Troubled, usual: Floats) -> Pattern:
         """With further rows. `usual` (m,) is the residual that the unit had before the fault."""
-        residuals = self.residuals(rows)
+        residuals = self.residuals(rows.measured, rows.corrected)
         residuals -= usual * (residuals != 0)
         deviations = self._bounded(
             np.where(np.isfinite(rows.measured), rows.measured - usual, rows.corrected), self._means

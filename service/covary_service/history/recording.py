@@ -14,12 +14,12 @@ import numpy as np
 from covary.arrays import Bools, Floats, Ints
 from covary.engine import Engine
 from covary.events import ACCEPTANCE, Event
-from covary.patterns import LEAST_ROWS, MOST_ROWS, Pattern, Patterns
+from covary.patterns import LEAST_ROWS, MOST_ROWS, Pattern, Patterns, Troubled
 from covary.rows import Reason, Results
 from covary.state.overrides import NO_OVERRIDES, Command, Overrides
 from covary.state.stored import State
 from covary_service.history.journal import ENTRIES, KEPT, TAIL_ROWS, TRENDS, Item, Journal
-from covary_service.history.records import ROW_FIELDS, STRIDES, Columns, Table, seal
+from covary_service.history.records import FROM_ROWS, ROW_FIELDS, STRIDES, Columns, Table, seal
 from covary_service.v1 import covary_pb2 as pb
 
 QUIET_ROWS = 16  # without trouble end an episode
@@ -177,21 +177,23 @@ class _Writing:
         return Recorded(Journal(self._columns, self._rows, self._written, *parts), self._items)
 
     def _write_trend(self, alerts: Bools) -> None:
-        levels = np.full((len(alerts) + 2, 4), np.nan)  # the peaks so far, the rows, and an end to reduce at
-        levels[1:-1, :2], levels[1:-1, 2:] = self._unwritten("indices"), alerts
+        levels = np.empty((len(alerts) + 2, 4))  # the peaks so far, the rows, and an end to reduce at
+        levels[1:-1, :2], levels[1:-1, 2:], levels[-1] = self._unwritten("indices"), alerts, np.nan
+        running = self._ledger["peaks"]
+        earlier = running.copy()
+        np.fmax(running, np.fmax.reduce(levels[1:]), out=running)  # as it stays for a level that gets no point
         for level, (stream, stride) in enumerate(zip(TRENDS, STRIDES, strict=True)):
             first, last = self._written // stride + 1, self._rows // stride
-            numbers = np.arange(first * stride, last * stride + 1, stride)
+            if last < first:
+                break
+            numbers = np.arange(max(first, last + 1 - self._kept[stream]) * stride, last * stride + 1, stride)
+            points = self._take(numbers, "point")
             if level:
-                levels[0] = self._ledger["peaks"][level - 1]
-                peaks = np.fmax.reduceat(levels, np.concatenate([(0,), numbers - self._written + 1]))
-                self._ledger["peaks"][level - 1] = peaks[-1]
-            if len(numbers):
-                points = self._take(numbers[-self._kept[stream] :], "point")
-                if level:
-                    own = peaks[-len(points) - 1 : -1]
-                    points["indices"], points["alerts"] = own[:, :2], own[:, 2:]
-                self._file(stream, first, last, self._columns.sealed(points.tobytes()))
+                levels[0] = earlier[level - 1]
+                starts = [0, *range(first * stride - self._written + 1, len(levels), stride)]
+                peaks = np.fmax.reduceat(levels, starts)[-len(points) - 1 :]
+                points["indices"], points["alerts"], running[level - 1] = peaks[:-1, :2], peaks[:-1, 2:], peaks[-1]
+            self._file(stream, first, last, self._columns.sealed(points.tobytes()))
 
     def _write_onsets(self, raised: list[int]) -> None:
         """Keep the rows on both sides of each event that begins something, once each."""
@@ -213,7 +215,7 @@ class _Writing:
             numbers = numbers[: pauses[0]] if len(pauses) else numbers
             episode["last_row"] = numbers.max(initial=episode["last_row"])
             if len(numbers := numbers[: MOST_ROWS - episode["rows"]]):
-                rows = self._take(numbers).view(np.recarray)
+                rows = Troubled._make(self._values(numbers, name) for name in Troubled._fields)
                 pattern = self._patterns.extended(pattern_of(episode), rows, self._ledger["usual"])
                 episode["rows"], episode["sums"], episode["sketch"] = pattern
             if len(pauses):
@@ -222,7 +224,7 @@ class _Writing:
             numbers = np.arange(sampled, stop, _USUAL_STRIDE)
             if len(numbers := numbers[~troubled[numbers - first]][-_USUAL_MEMORY:]):
                 self._ledger["usual_rows"] += len(numbers)
-                residuals = self._patterns.residuals(self._take(numbers, "onset").view(np.recarray))
+                residuals = self._patterns.residuals(*(self._values(numbers, n) for n in ("measured", "corrected")))
                 weight = min(int(self._ledger["usual_rows"]) + _USUAL_PRIOR, _USUAL_MEMORY)
                 self._ledger["usual"] += (residuals - self._ledger["usual"]).sum(axis=0) / weight
 
@@ -252,20 +254,28 @@ class _Writing:
         waiting = self._tail[name][len(self._tail) - self._held + self._written :]
         return np.concatenate([waiting, self._scored.field(name)]) if self._scored else waiting
 
+    def _values(self, numbers: Ints, name: str) -> Any:
+        """One field of the rows with these rising numbers, which are in the tail or in the call."""
+        places = numbers - (self._held + 1)
+        if not self._scored:
+            return self._tail[name][places]
+        old = places.searchsorted(0)
+        return np.concatenate([self._tail[name][places[:old]], self._scored.field(name).take(places[old:], axis=0)])
+
     def _take(self, numbers: Ints, kind: str = "row") -> Any:
-        """Records of the rows with these rising numbers, which are in the tail or in the call."""
+        """Whole records of such rows."""
         records = np.empty(len(numbers), self._columns.types[kind])
-        names = [name for name in records.dtype.names or () if name != "number"]
-        old = int(numbers.searchsorted(self._held, "right"))
+        old = int(numbers.searchsorted(self._held, "right")) if self._scored else len(numbers)
+        places = numbers - (self._held + 1)
         if kind != "row":
             records["number"] = numbers
-        with np.errstate(over="ignore"):  # a point's offsets have fewer digits
+        with np.errstate(over="ignore"):  # a point's offsets have a smaller range
             if old:
-                records[names][:old] = self._tail[names][numbers[:old] - self._held - 1]
+                self._columns.copy_rows(self._tail.take(places[:old]), kind, records[:old])
             if self._scored and old < len(numbers):
-                places = numbers[old:] - self._held - 1
-                for name in names:
-                    records[name][old:] = self._scored.field(name).take(places, axis=0)
+                new, places = records[old:], places[old:]
+                for name in FROM_ROWS[kind]:
+                    new[name] = self._scored.field(name).take(places, axis=0)
         return records
 
 

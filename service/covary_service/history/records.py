@@ -31,7 +31,7 @@ _KINDS: dict[str, list[tuple[Any, ...]]] = {
         *(("changes", "i1", 2), ("marks", "u1")),
     ],
     # A row of the trend. Its indices and alerts are the highest since the point before it.
-    "point": [("number", "<i8"), *_ANSWER, ("offsets", "<f4", "tags"), ("probabilities", "<f2", "tags")],
+    "point": [("number", "<i8"), *_ANSWER, ("offsets", "<f4", "tags"), ("probabilities", "<f4", "tags")],
     "onset": [("number", "<i8"), ("times", "<f8"), ("measured", "<f8", "tags"), ("corrected", "<f8", "tags")],
     # A spell of trouble: the id of its first event, when that was recorded, its last row, and its pattern.
     "episode": [
@@ -46,6 +46,7 @@ _KINDS: dict[str, list[tuple[Any, ...]]] = {
     ],
 }
 ROW_FIELDS: tuple[str, ...] = tuple(field[0] for field in _KINDS["row"])
+FROM_ROWS = {kind: [name for name, *_ in _KINDS[kind] if name in ROW_FIELDS] for kind in ("row", "point", "onset")}
 
 
 class Columns:
@@ -59,6 +60,16 @@ class Columns:
             kind: np.dtype([(name, of, tuple(sizes.get(axis, axis) for axis in shape)) for name, of, *shape in fields])
             for kind, fields in _KINDS.items()
         }
+        self._copies = {kind: _copies(self.types["row"], self.types[kind], names) for kind, names in FROM_ROWS.items()}
+
+    def copy_rows(self, rows: Any, kind: str, records: Any) -> None:
+        """Fill `records` from `row` records. By runs of bytes, since numpy takes microseconds over every field."""
+        runs, converted = self._copies[kind]
+        source, target = (table.view(np.uint8).reshape(len(rows), -1) for table in (rows, records))
+        for start, place, size in runs:
+            target[:, place : place + size] = source[:, start : start + size]
+        for name in converted:
+            records[name] = rows[name]
 
     def zeros(self, kind: str, count: int) -> Table:
         return np.zeros(count, self.types[kind]).view(np.recarray)
@@ -92,6 +103,18 @@ class Columns:
         return self.read(
             kind, b"".join(self.conformed(kind, data, decode(names)) for data, names in map(unseal, items))
         )
+
+
+def _copies(source: Any, target: Any, names: list[str]) -> tuple[list[list[int]], list[str]]:
+    """Runs of like fields, as their start in each record type and their size; and the fields whose type differs."""
+    runs: list[list[int]] = []
+    converted = [name for name in names if source[name] != target[name]]
+    for name in (name for name in names if name not in converted):
+        start, place = source.fields[name][1], target.fields[name][1]
+        if not runs or [start, place] != [edge + runs[-1][2] for edge in runs[-1][:2]]:
+            runs.append([start, place, 0])
+        runs[-1][2] += source[name].itemsize
+    return runs, converted
 
 
 def seal(data: bytes, names: bytes = b"") -> bytes:
