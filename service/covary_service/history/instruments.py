@@ -11,13 +11,11 @@ from covary.state.stored import StateError
 from covary.worklist import Instrument, urgency
 from covary_service.history import reading
 from covary_service.history.journal import TRENDS, Journal
-from covary_service.pacing import paced
 from covary_service.registry import Registry, ServedModel
 from covary_service.stores.base import Store
-from covary_service.stores.stored_unit import StoredUnit, UnitKey
+from covary_service.stores.stored_unit import UnitKey
 from covary_service.v1 import covary_pb2 as pb
 
-_UNITS_AT_ONCE = 32
 _SHARE = 0.05  # of the time that a page's polling may spend on the list
 
 
@@ -32,11 +30,10 @@ class Instruments:
         """The costliest first. Either name may be empty, for all."""
         keys = [key for key in await self._store.keys() if model in ("", key.model) and unit in ("", key.unit)]
         found: list[tuple[UnitKey, Instrument]] = []
-        for start in range(0, len(keys), _UNITS_AT_ONCE):
-            async for key, stored in paced(await self._load(keys[start : start + _UNITS_AT_ONCE])):
-                if stored.journal and (served := self._registry.models.get(key.model)):
-                    with suppress(StateError):
-                        found += [(key, each) for each in await self._of_unit(served, key, stored.journal)]
+        async for key, journal in reading.journals(self._store, keys):
+            if served := self._registry.models.get(key.model):
+                with suppress(StateError):
+                    found += [(key, each) for each in await self._of_unit(served, key, journal)]
         found.sort(key=lambda pair: (urgency(pair[1]), pair[0]))
         return [pb.Instrument(**key._asdict(), **asdict(instrument)) for key, instrument in found]
 
@@ -47,13 +44,6 @@ class Instruments:
                 self._recent = await self.ranked()
                 self._good_until = began + (time.monotonic() - began) / _SHARE
         return self._recent
-
-    async def _load(self, keys: list[UnitKey]) -> list[tuple[UnitKey, StoredUnit]]:
-        """Without those whose record is damaged, which their own calls report."""
-        try:
-            return list(zip(keys, await self._store.load(keys), strict=True))
-        except StateError:
-            return [pair for key in keys for pair in await self._load([key])] if len(keys) > 1 else []
 
     async def _of_unit(self, served: ServedModel, key: UnitKey, journal: Journal) -> list[Instrument]:
         last = journal.in_columns(served.recorder.columns).last_row

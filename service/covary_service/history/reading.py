@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -12,14 +12,17 @@ import numpy as np
 from covary.arrays import Bools
 from covary.patterns import LEAST_ROWS
 from covary.rows import Reason
+from covary.state.stored import StateError
 from covary_service.history.journal import ENTRIES, TAIL_ROWS, TRENDS, Journal
 from covary_service.history.records import STRIDES, Table, unseal
+from covary_service.pacing import paced
 from covary_service.registry import ServedModel
 from covary_service.stores.base import Store
-from covary_service.stores.stored_unit import UnitKey
+from covary_service.stores.stored_unit import StoredUnit, UnitKey
 from covary_service.v1 import covary_pb2 as pb
 
 _BEHIND = np.uint32(Reason.REPEATED | Reason.OUT_OF_ORDER)
+_UNITS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,21 @@ class History:
 
     def _table(self, kind: str, stream: str, *more: bytes) -> Table:
         return self.journal.columns.opened(kind, [*self.items.get(stream, ()), *more])
+
+
+async def journals(store: Store, keys: Sequence[UnitKey]) -> AsyncIterator[tuple[UnitKey, Journal]]:
+    """Of the units that have one. A damaged record is passed over, since its own calls report it."""
+
+    async def load(part: Sequence[UnitKey]) -> list[tuple[UnitKey, StoredUnit]]:
+        try:
+            return list(zip(part, await store.load(part), strict=True))
+        except StateError:
+            return [pair for key in part for pair in await load([key])] if len(part) > 1 else []
+
+    for start in range(0, len(keys), _UNITS_AT_ONCE):
+        async for key, stored in paced(await load(keys[start : start + _UNITS_AT_ONCE])):
+            if stored.journal and stored.journal.rows:
+                yield key, stored.journal
 
 
 async def read(store: Store, served: ServedModel, key: UnitKey, journal: Journal, streams: Sequence[str]) -> History:

@@ -3,12 +3,16 @@
 import asyncio
 import time
 import unicodedata
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from covary.names import folded
 from covary.rows import Reason, Results, reason_names
+from covary_service.errors import StoreDown
+from covary_service.history.journal import results_of
+from covary_service.history.reading import journals
 from covary_service.observability.tracker import UnitTracker
 from covary_service.pacing import paced
 from covary_service.registry import Registry
@@ -51,11 +55,9 @@ def standing(
     registry: Registry, key: UnitKey, arrived: float, last: tuple[Results, tuple[str, ...]] | None
 ) -> Standing:
     """`last` is the unit's last row, and the names of its tags."""
-    if (served := registry.models.get(key.model)) is None:
+    if key.model not in registry.models:
         return Standing("silent", ["no_model"], [], 0.0)
-    period = served.model.manifest.period
-    patience = max(_SILENT_PERIODS * period, _SILENT_LEAST) if period else _SILENT_IRREGULAR
-    if last is None or time.time() - arrived > patience:
+    if last is None or not _recent(registry, key, arrived):
         return Standing("silent", ["silent"], [], 0.0)
     results, tags = last
     if not (reasons := results.reasons.item()):
@@ -67,6 +69,13 @@ def standing(
     troubles.sort(key=lambda name: name not in _NO_ESTIMATE)
     peak = float(np.nan_to_num(results.indices).max())
     return Standing(("good", "uncertain", "bad")[results.status.item()], troubles, suspects, peak)
+
+
+def _recent(registry: Registry, key: UnitKey, arrived: float) -> bool:
+    if (served := registry.models.get(key.model)) is None:
+        return False
+    period = served.model.manifest.period
+    return time.time() - arrived <= (max(_SILENT_PERIODS * period, _SILENT_LEAST) if period else _SILENT_IRREGULAR)
 
 
 class Fleet:
@@ -95,15 +104,25 @@ class Fleet:
         return {"counts": counts, "found": len(found), "units": lines, "models": models, "loading": loading}
 
     async def _rank(self) -> None:
-        ranked, tracker = [], self._tracker
+        arrivals, rows, tracker = {}, {}, self._tracker
         async for key in paced({*tracker.units, *tracker.dormant, *self._store.unattended}):
             tracked, last = tracker.units.get(key), None
             if tracked and tracked.active:
                 arrived, last = tracked.arrived, tracked.last
             elif not (arrived := tracker.dormant.get(key) or self._store.unattended.get(key, 0.0)):
                 continue
-            row = (last.results, last.served.names.tags) if last else None
-            ranked.append((key, arrived, standing(self._registry, key, arrived, row)))
+            arrivals[key] = arrived
+            if last:
+                rows[key] = last.results, last.served.names.tags
+        # After a restart, or the loss of another replica, a standing fault must not wait for the unit's next row.
+        unseen = [key for key, arrived in arrivals.items() if key not in rows and _recent(self._registry, key, arrived)]
+        with suppress(StoreDown):
+            async for key, journal in journals(self._store, unseen):
+                rows[key] = results_of(journal.last_row), journal.columns.names["tags"]
+        ranked = [
+            (key, arrived, standing(self._registry, key, arrived, rows.get(key)))
+            async for key, arrived in paced(arrivals.items())
+        ]
         self._ranked = sorted(ranked, key=lambda line: (line[2].gravity, line[0]))
         self._good_until = time.monotonic() + len(ranked) / _UNITS_A_SECOND
 

@@ -3,12 +3,15 @@ import re
 import shutil
 import time
 from importlib.resources import files
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import numpy as np
 
 from covary.rows import Reason
-from covary_service.live.fleet import GRAVITY
+from covary_service.live.fleet import GRAVITY, standing
+from covary_service.registry import ServedModel
+from covary_service.stores.stored_unit import UnitKey
 from tests.service import plant
 from tests.service.processes import Server, until
 
@@ -56,12 +59,13 @@ def test_the_last_lab_result_is_the_one_sampled_last_and_a_forgotten_unit_keeps_
     assert len(get(server, "unit", model="reactor", unit=unit)["entries"]) == 1
 
 
-def test_a_unit_stays_listed_when_its_feed_dies_or_its_model_breaks(tmp_path):
+def test_a_unit_stays_listed_when_it_is_no_longer_tracked_or_its_model_breaks(tmp_path):
     models = plant.install(tmp_path / "models" / "reactor")
     with Server(models, tmp_path / "server", "--unit-timeout", 1) as server, server.client() as client:
-        client.score("reactor", plant.table(plant.healthy(50)), unit="R1")
+        client.score("reactor", plant.table(plant.faulty(50)), unit="R1")
         until(lambda: not client.units())
-        assert [line["troubles"] for line in get(server, "units")["units"]] == [["silent"]]
+        # Only the store has its last row now, as after a restart.
+        assert [line["suspects"] for line in get(server, "units")["units"]] == [[plant.failing_tag().name]]
         assert len(get(server, "unit", model="reactor", unit="R1")["times"]) == 50
         server.kill()
         shutil.copy(models / "reactor" / "config.toml", models / "reactor" / "manifest.json")
@@ -69,6 +73,13 @@ def test_a_unit_stays_listed_when_its_feed_dies_or_its_model_breaks(tmp_path):
         fleet = get(server, "units")
         assert [line["troubles"] for line in fleet["units"]] == [["no_model"]] and fleet["models"][0]["error"]
         assert get(server, "unit", model="reactor", unit="R1")["troubles"] == ["no_model"]
+
+
+def test_an_old_row_does_not_stand_for_the_present():
+    registry = SimpleNamespace(models={"reactor": ServedModel("reactor", plant.model())})
+    last, key = (plant.expected(plant.faulty(50)).part(49, 50), plant.model().schema.tags), UnitKey("reactor", "R1")
+    worst = [standing(registry, key, time.time() - age, last).troubles[0] for age in (0, 86_400)]
+    assert worst == ["suspects", "silent"]
 
 
 def test_every_reason_has_a_rank_and_words():
