@@ -43,7 +43,7 @@ def promote(
         if version_in(folder) != replaces:
             raise BundleError(f"{folder} changed to version {version_in(folder)} meanwhile; compare again")
         kept = _working(_keep(candidate, folder, version))
-        if report:
+        if report and replaces:
             replace_file(kept / comparison_name(replaces), report)
         change = _change("promote", kept, replaces, who=who, why=why, forced=forced, evidence=tuple(evidence))
         _switch(folder, past.model_copy(update={"keep": keep or past.keep}), change)
@@ -137,7 +137,7 @@ def has_report(bundle: Path, version: str) -> bool:
     return (bundle / REPORT).is_file() and version.encode() in (bundle / REPORT).read_bytes()
 
 
-def comparison_name(replaces: str | None) -> str:
+def comparison_name(replaces: str) -> str:
     return f"comparison-with-{replaces}.html"
 
 

@@ -72,6 +72,7 @@ def test_rollbacks_go_further_back_and_only_so_many_are_kept(here):
 def test_the_first_model_needs_only_to_be_fit(here):
     assert "no live model" in run("promote", "first", "models/new")
     assert covary.load("models/new").version == version("first")
+    assert "comparison:" not in run("versions", "models/new", version("first"))
     assert "keeps no earlier version" in run("rollback", "second", code=1)
     assert "not a model's folder" in run("versions", "nowhere", code=1) and not Path("nowhere").exists()
     assert "one line" in run("promote", "second", "live", "--force", "--note", "a\nb", code=1)
