@@ -109,7 +109,7 @@ def formula(model: Model, name: str, targets: Sequence[int], probe: Probe, offse
         mean, spread = float(scaled.mean()), float(scaled.std()) or target.half_width
         usual = usual_value(mean, spread) if abs(mean) > FAR * spread else 0.0
         shift = usual * (target.name in offset and not target.log)
-        output = Output(*(names.new(f"{kind}_{stem}") for kind in ("out", "raw", "bias")), target, shift)
+        output = Output(names.new(f"out_{stem}"), names.new(f"raw_{stem}"), names.new(f"bias_{stem}"), target, shift)
         fitted = _in_engineering_units(prediction(model.bundle.graphs["predict"], features, t) - usual, stem)
         unbiased = named(f"{'log' if target.log else 'model'}_{stem}", _rounded(fitted) + (usual - shift), Part.RESULT)
         results.append(named(output.raw, _natural(output, unbiased), Part.RESULT))
@@ -223,7 +223,7 @@ def _through_link(value: Sum, stem: str) -> Sum:
 
     def of(each: Call) -> Call:
         if each.op == "limit":
-            return replace(each, arguments=(named(f"index_{stem}", _in_engineering_units(*each.arguments, stem)),))
+            return replace(each, arguments=(named(f"index_{stem}", _in_engineering_units(each.arguments[0], stem)),))
         return replace(each, arguments=tuple(_through_link(argument, stem) for argument in each.arguments))
 
     return Sum(value.constant, tuple((weight, of(each)) for weight, each in value.terms))

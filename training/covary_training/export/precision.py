@@ -22,7 +22,7 @@ _FUNCTIONS: dict[str, Callable[..., Column]] = {
     "min": lambda *values: reduce(np.minimum, values),
     "hinge": lambda value: np.maximum(value, 0),
     "within": lambda value, low, high: (low <= value) & (value <= high),
-    "choose": lambda condition, then, otherwise: np.where(condition > 0.5, then, otherwise),
+    "choose": lambda condition, then, otherwise: np.asarray(np.where(condition > 0.5, then, otherwise)),
     "ln": np.log,
     **{op: getattr(np, op) for op in ("divide", "power", "tanh", "exp", "sqrt", "abs", "less", "equal")},
 }
@@ -46,7 +46,7 @@ def deviation(formula: Formula, probe: Probe, precision: type[np.floating[Any]])
             lag, window = map(int, each.numbers)
             return np.asarray(arguments[0][np.maximum(np.arange(rows)[:, None] - lag - np.arange(window), 0)].mean(1))
         if each.op == "limit":
-            return np.asarray(np.clip(arguments[0], *each.numbers))
+            return np.asarray(np.clip(arguments[0], each.numbers[0], each.numbers[1]))
         return _FUNCTIONS[each.op](*arguments).astype(precision) if arguments else known[each.label]
 
     worst = []

@@ -83,7 +83,7 @@ def _columns(formula: Formula) -> Iterator[tuple[str, str, str | float | None]]:
     results = 2 * len(outputs) + 2 + lagged
     working = [*(given.name for given in inputs), *(step.name for step in formula.steps)]
     first = 2 + len(inputs) + len(outputs) + results
-    letters = {name: get_column_letter(k) for k, name in enumerate(working, first)}
+    letters: dict[str, str] = {name: get_column_letter(k) for k, name in enumerate(working, first)}
     letters |= {output.bias: get_column_letter(k) for k, output in enumerate(outputs, 2 + len(inputs))}
 
     def variable(name: str) -> str:
