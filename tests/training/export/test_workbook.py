@@ -22,6 +22,12 @@ def test_names_stay_text_and_are_in_no_formula(awkward_model, tmp_path):
     assert not any(name in cell.value for cell in formulas for name in ("END_VAR", "mass", *GRADES))
 
 
+def test_a_workbook_too_large_to_open_is_refused(of_kind, tmp_path):
+    with pytest.raises(ValueError, match=r"give --rows \d+ or less"):
+        export(of_kind("mixed"), "plant", tmp_path / "plant.xlsx", rows=100_000)
+    assert not list(tmp_path.iterdir())
+
+
 def recalculated(model, frame, folder):
     """With the frame pasted in under the headings."""
     export(model, "plant", folder / "plant.xlsx", rows=len(frame) + 1)

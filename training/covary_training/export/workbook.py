@@ -14,6 +14,7 @@ from covary_training.export.formula import OUT_OF_RANGE, Formula, Input
 from covary_training.export.notation import Notation, plain
 
 MOST_COLUMNS, LONGEST_FORMULA = 16_384, 8192
+MOST_CHARACTERS = 200_000_000  # of all formulas; a spreadsheet holds each in memory
 FIRST = 2  # the line of the first row
 LINE = "\0"  # in a formula, stands for the number of its own line
 GIVEN, RESULT, WORKING = "FFF2CC", "D9EAD3", "E7E9EC"  # colours of headings
@@ -33,11 +34,13 @@ _USE = (
 
 
 def workbook(formula: Formula, rows: int) -> bytes:
-    book = Workbook(write_only=True)
-    sheet, about = book.create_sheet("Estimates"), book.create_sheet("About")
     columns = list(_columns(formula))
     if len(columns) > MOST_COLUMNS or any(len(str(cell)) > LONGEST_FORMULA * 0.9 for _, _, cell in columns):
         raise ValueError("this formula is too large for a workbook; train with fewer inputs, or export .st or .txt")
+    if rows > (most := MOST_CHARACTERS // sum(len(str(cell)) for _, _, cell in columns)):
+        raise ValueError(f"{rows:,} lines of this formula are too many for a workbook; give --rows {most} or less")
+    book = Workbook(write_only=True)
+    sheet, about = book.create_sheet("Estimates"), book.create_sheet("About")
     for k, (heading, _, _) in enumerate(columns, 1):
         sheet.column_dimensions[get_column_letter(k)].width = min(max(len(heading) + 3, 12), 40)
     sheet.freeze_panes = "B2"
