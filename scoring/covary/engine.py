@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from covary._numba.references import pinned
 from covary.arrays import Bools, Bytes, Floats, Ints
 from covary.bundle.manifest import LagErrors, Manifest
 from covary.checks.clock import place
@@ -51,7 +52,7 @@ class Engine:
         self.layout, self._fresh = memory.fresh(self.schema, learned, version)
         self._starts = self.layout.starts
         self._predict = predict
-        self._monitor = compile_monitor(manifest, learned, self.schema.read_by(manifest.running or "0"))
+        self._monitor = pinned(compile_monitor(manifest, learned, self.schema.read_by(manifest.running or "0")))
         self._running = self.schema.formula(manifest.running) if manifest.running else None
         self._lags = lags.plan(manifest.features, self.schema.inputs)
         self._weights = lag_errors.weights(self.schema, manifest.lag_errors or self._lag_errors())
@@ -247,7 +248,8 @@ class Engine:
 
     def _scratch(self) -> Scratch:
         if not hasattr(self._threads, "scratch"):
-            self._threads.scratch = new_scratch(self._monitor.rel, STATISTICS, self._starts[memory.CHECKED_PARTS])
+            scratch = new_scratch(self.learned.relation(), STATISTICS, self._starts[memory.CHECKED_PARTS])
+            self._threads.scratch = pinned(scratch)
         return cast(Scratch, self._threads.scratch)
 
     def _given(self, memories: Floats, bounds: Ints, rows: Rows, change: int) -> Given:

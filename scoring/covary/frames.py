@@ -118,9 +118,12 @@ def condition(text: str, frame: pd.DataFrame) -> Floats:
 
 def to_rows(schema: Schema, frame: pd.DataFrame) -> Rows:
     """A tag with no column is missing in every row. Columns that the model does not know are passed over."""
-    values = np.full((len(frame), len(schema.tags)), np.nan, order="F")
-    for j, column in _tag_columns(schema, frame).items():
-        series = frame.iloc[:, column]
+    values, columns = np.full((len(frame), len(schema.tags)), np.nan, order="F"), _tag_columns(schema, frame)
+    floats = [dtype == np.float64 for dtype in frame.dtypes]
+    plain = {j: column for j, column in columns.items() if floats[column] and not schema.manifest.tags[j].levels}
+    values[:, list(plain)] = frame.iloc[:, list(plain.values())].to_numpy()  # at once, as pandas is slow for each
+    for j in sorted(columns.keys() - plain.keys()):
+        series = frame.iloc[:, columns[j]]
         if schema.manifest.tags[j].levels:
             codes, labels = pd.factorize(series)
             values[:, j] = np.array([*(schema.level(j, level_text(label)) for label in labels), np.nan])[codes]

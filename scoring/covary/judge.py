@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from covary._numba.jit import entry_point, inline_subroutine, section
-from covary._numba.linalg import add_product, copy
+from covary._numba.jit import entry_point, inline_subroutine, section, subroutine
+from covary._numba.linalg import add_product, clear, copy
 from covary._numba.references import by_reference
 from covary._numba.structs import Records
 from covary.arrays import Bools, Bytes, Floats, Ints
@@ -14,7 +14,7 @@ from covary.checks.feed import is_looping, is_resent, update_pace, zeroed_share
 from covary.checks.tags import ABSENT, FROZEN, INCONSISTENT, STALE, Reading, TagRule, check_tags, is_plausible
 from covary.monitor.acceptance import accept, accept_region, keep_for_undo, note_recent, undo
 from covary.monitor.decoder import copy_point
-from covary.monitor.diagnosis import believe, diagnose, name_suspects, pull, repair
+from covary.monitor.diagnosis import believe, diagnose, name_suspects, pull, repair, upset_probability
 from covary.monitor.following import drift_index
 from covary.monitor.memory import Scratch, Watch
 from covary.monitor.parameters import Monitor
@@ -57,18 +57,27 @@ class Judged(NamedTuple):
     trace: Floats  # (n, STATISTICS) the charts, for calibration; or (n, 0)
 
 
+@inline_subroutine
+def _is_doubtful(seen: Watch) -> bool:
+    """Whether a tag is in doubt, or was on the last row. On other rows there are no beliefs to work out."""
+    return seen.progress[0].quiet <= 1
+
+
 @section
-def _judge_row(monitor: Monitor, memory: Memory, row: Reading, i: int, s: Scratch, out: Results, judged: Judged) -> int:
+def _judge_row(
+    monitor: Monitor, memory: Memory, row: Reading, flagged: bool, i: int, s: Scratch, out: Results, judged: Judged
+) -> int:
     """Everything about a row that is not bad. Returns its reasons."""
     seen, rules, flags, settings = memory.watch, monitor.rules, out.suspects[i], monitor.settings[0]
-    diagnose(monitor, seen, flags, row, judged.trace[i], s)
-    out.process_change[i], out.drift[i] = believe(seen, s), drift_index(monitor, seen)
-    collinearity = name_suspects(monitor, seen, flags, s)
+    diagnose(monitor, seen, flags, flagged, row, judged.trace[i], s)
+    doubtful = _is_doubtful(seen)
+    if doubtful:
+        out.process_change[i], collinearity = believe(seen, s), name_suspects(monitor, seen, flags, s)
+    else:
+        out.process_change[i], collinearity = upset_probability(seen.beam.heads[0]), seen.beam.heads[0].index
+    out.drift[i] = drift_index(monitor, seen)
     pull(monitor, seen, flags, s)
-    _contribute(rules, flags, s.pulls, collinearity, out.contributions[i])
-    doubtful = seen.progress[0].live > 1 or seen.beam.heads[0].faults > 0
-    for j in range(len(flags)):
-        doubtful |= flags[j] != 0
+    _contribute(monitor.norm, flags, s.pulls, collinearity, out.contributions[i])
     if doubtful:
         repair(monitor, seen, flags, judged.errors[i], s)
     else:
@@ -90,12 +99,12 @@ def _judge_row(monitor: Monitor, memory: Memory, row: Reading, i: int, s: Scratc
 
 
 @inline_subroutine
-def _contribute(rules: Records[TagRule], flags: Bytes, pulls: Floats, index: float, out: Floats) -> None:
+def _contribute(norm: Floats, flags: Bytes, pulls: Floats, index: float, out: Floats) -> None:
     """Share the index out by how much of the cost each tag alone would remove."""
     total = 1e-300
     for j in range(len(out)):
-        out[j] = 0.0 if flags[j] & ABSENT else pulls[j] * abs(pulls[j]) * rules[j].norm
-        total += abs(out[j])
+        out[j] = removed = pulls[j] * abs(pulls[j]) * norm[j] * (flags[j] & ABSENT == 0)
+        total += abs(removed)
     share = index / total
     for j in range(len(out)):
         out[j] *= share
@@ -104,26 +113,43 @@ def _contribute(rules: Records[TagRule], flags: Bytes, pulls: Floats, index: flo
 @inline_subroutine
 def _write_tags(monitor: Monitor, memory: Memory, i: int, s: Scratch, out: Results, judged: Judged) -> int:
     """Write out the repaired row in `s.point` in engineering units, and remember it. Returns the tags' reasons."""
-    seen, corrected, flags, reasons = memory.watch, out.corrected[i], out.suspects[i], 0
-    factors = s.point.e[int(monitor.settings[0].residuals) :]
+    corrected, repaired, offsets, flags = out.corrected[i], judged.repaired[i], out.offsets[i], out.suspects[i]
+    factors, reasons = s.point.e[int(monitor.settings[0].residuals) :], 0
     copy(monitor.restore[-1], corrected)
     add_product(factors, monitor.restore[: len(factors)], corrected)
-    add_product(s.point.active, monitor.restore[len(factors) : -1], corrected)
+    if len(s.point.nodes):
+        add_product(s.point.active, monitor.restore[len(factors) : -1], corrected)
     for j in range(len(flags)):
-        rule, belief, z = monitor.rules[j], s.beliefs[j], s.point.z[j]
-        memory.sensors[j].z, judged.repaired[i, j] = z, z * rule.scale + rule.mean
+        out.causes[i, j] = 0
+    clear(out.probabilities[i])
+    for j in range(len(flags)):
+        offsets[j] = memory.watch.suspicions[j].slow_offset
+    if _is_doubtful(memory.watch):
+        reasons = _write_beliefs(monitor, memory.watch, i, s, out)
+    for j in range(len(flags)):
+        rule, z = monitor.rules[j], s.point.z[j]
+        trusted, value = z * rule.scale + rule.mean, (z if rule.held else corrected[j]) * rule.scale + rule.mean
+        if not is_plausible(rule, value, math.nan if flags[j] else trusted):
+            value, reasons = math.nan, reasons | NO_CORRECTED_VALUE
+        memory.sensors[j].z, repaired[j], corrected[j] = z, trusted, value
+    return reasons
+
+
+@subroutine
+def _write_beliefs(monitor: Monitor, seen: Watch, i: int, s: Scratch, out: Results) -> int:
+    """Suspects' corrected values are left in standard deviations. Returns the tags' reasons."""
+    flags, reasons = out.suspects[i], 0
+    for j in range(len(flags)):
+        rule, belief, rebuilt = monitor.rules[j], s.beliefs[j], seen.beam.rows[0, j]
         cause, error = 0.0, belief.error
         if flags[j]:
             cause = belief.cause if flags[j] & INCONSISTENT else CHECK
             error = belief.error / belief.probability if flags[j] & INCONSISTENT else 0.0
             # A tag that only a rival hypothesis blames is not repaired in the leader's row.
-            corrected[j] = s.readings[j] - error if seen.beam.rows[0, j] == s.readings[j] else seen.beam.rows[0, j]
+            out.corrected[i, j] = s.readings[j] - error if rebuilt == s.readings[j] else rebuilt
             reasons |= flags[j] | SENSOR_OR_PROCESS * (flags[j] & INCONSISTENT > 0 and not rule.redundant)
-        corrected[j] = (z if rule.held else corrected[j]) * rule.scale + rule.mean
-        out.causes[i, j], out.offsets[i, j] = cause, error * rule.scale + seen.suspicions[j].slow_offset
-        out.probabilities[i, j] = 1.0 if cause == CHECK else belief.probability
-        if not is_plausible(rule, corrected[j], math.nan if flags[j] else judged.repaired[i, j]):
-            corrected[j], reasons = math.nan, reasons | NO_CORRECTED_VALUE
+        out.causes[i, j], out.probabilities[i, j] = cause, 1.0 if cause == CHECK else belief.probability
+        out.offsets[i, j] += error * rule.scale
     return reasons
 
 
@@ -146,7 +172,7 @@ def _note_changes(seen: Watch, i: int, reasons: int, out: Results) -> None:
     if math.isnan(out.indices[i, 0]) and not reasons & NOT_RUNNING:  # causes stand through a loss of tags, like alerts
         out.marks[i] = 0
         return
-    for j in range(len(seen.suspicions)):
+    for j in range(len(seen.suspicions) if _is_doubtful(seen) else 0):
         tag, cause = seen.suspicions[j], out.causes[i, j]
         if cause != tag.cause:
             marks, out.causes[i, j], tag.cause = SUSPECTS_CHANGED, cause | CHANGED, cause
@@ -208,17 +234,20 @@ def _skip_row(rules: Records[TagRule], memory: Memory, i: int, stopped: bool, ou
 
 @entry_point
 def judge(
-    model: Monitor,
+    monitor: Monitor,
     starts: Ints,
     memories: Floats,
     bounds: Ints,
     rows: Given,
-    scratch: Scratch,
+    s: Scratch,
     results: Results,
     passed_on: Judged,
 ) -> None:
-    """Unit k owns `memories[k]`, which is updated in place, and rows bounds[k]:bounds[k + 1]."""
-    monitor, s, out, judged = by_reference(model), by_reference(scratch), by_reference(results), by_reference(passed_on)
+    """Unit k owns `memories[k]`, which is updated in place, and rows bounds[k]:bounds[k + 1].
+
+    `monitor` and `s` are `pinned`.
+    """
+    out, judged = by_reference(results), by_reference(passed_on)
     settings, rules = monitor.settings[0], monitor.rules
     for k in range(len(memories)):
         memory, checked = by_reference(view(memories[k], starts)), memories[k, : starts[CHECKED_PARTS]]
@@ -258,7 +287,7 @@ def judge(
                 if stopped and step > 0:
                     feed.identical = 0.0
             else:
-                reasons |= _judge_row(monitor, memory, row, i, s, out, judged)
+                reasons |= _judge_row(monitor, memory, row, every > 0, i, s, out, judged)
                 reasons |= WARMING_UP if feed.settled < settings.depth - 1 else 0
             _note_changes(seen, i, reasons, out)
             if rows.accept_after and step > 0 and seen.standing[0].rows >= rows.accept_after and not bad:

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+import covary
 from tests import plants
 
 
@@ -16,6 +19,12 @@ def training(tmp_path_factory):
 @pytest.fixture(scope="session")
 def sensor(training):
     return training.model
+
+
+@pytest.fixture(scope="session")
+def reactor():
+    """The committed model, whose relation is curved."""
+    return covary.load(Path(__file__).parents[2] / "models" / "reactor")
 
 
 @pytest.fixture

@@ -1,15 +1,41 @@
 """Dense algebra on vectors too short to repay a BLAS call. Nothing here allocates."""
 
 import math
+from functools import partial, reduce
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary.arrays import Floats
+from covary.arrays import Bools, Floats
 
 
 @inline_subroutine
 def copy(source: Floats, out: Floats) -> None:
     for k in range(len(out)):
         out[k] = source[k]
+
+
+@inline_subroutine
+def clear(out: Floats) -> None:
+    for k in range(len(out)):
+        out[k] = 0.0
+
+
+@inline_subroutine
+def multiply(a: Floats, b: Floats, out: Floats) -> None:
+    for k in range(len(out)):
+        out[k] = a[k] * b[k]
+
+
+@inline_subroutine
+def any_set(flags: Bools) -> bool:
+    found = False
+    for k in range(len(flags)):  # to the end, which is faster than a branch for each
+        found |= flags[k]
+    return found
 
 
 @inline_subroutine
@@ -34,16 +60,54 @@ def add_scaled(factor: float, vector: Floats, out: Floats) -> None:
         out[k] += factor * vector[k]
 
 
-@inline_subroutine
+def _add_columns(_: Any, vector: Any, matrix: Any, out: Any, done: Any, width: Any) -> Any:
+    """`add_product` for as many blocks of `width` columns as fit after those `done`. Returns how many are done then.
+
+    A block's sums stay in vector registers, which numba does not find by itself.
+    """
+    if not isinstance(width, types.IntegerLiteral) or {vector.layout, matrix.layout, out.layout} != {"C"}:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        v, m, o = (context.make_array(signature.args[k])(context, builder, arguments[k]) for k in range(3))
+        rows, columns = cgutils.unpack_tuple(builder, m.shape)
+        block, lane, index = ir.VectorType(ir.DoubleType(), width.literal_value), ir.IntType(32), rows.type
+        add = partial(builder.fadd, flags=["contract"])
+
+        def place(array: Any, offset: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [offset]), block.as_pointer())
+
+        def product(row: Any, start: Any) -> Any:
+            factor = builder.insert_element(block(None), builder.load(builder.gep(v.data, [row])), lane(0))
+            factor = builder.shuffle_vector(factor, factor, ir.VectorType(lane, block.count)(None))
+            values = builder.load(place(m, builder.add(builder.mul(row, columns), start)), align=8)
+            return builder.fmul(values, factor, flags=["contract"])
+
+        stop, fours = builder.and_(columns, index(-block.count)), builder.and_(rows, index(-4))
+        with cgutils.for_range_slice(builder, arguments[3], stop, index(block.count)) as (start, _):
+            sums = cgutils.alloca_once_value(builder, builder.load(place(o, start), align=8))
+            for first, last, step in ((index(0), fours, 4), (fours, rows, 1)):  # so that few additions wait for others
+                with cgutils.for_range_slice(builder, first, last, index(step)) as (row, _):
+                    terms = [product(builder.add(row, index(k)), start) for k in range(step)]
+                    builder.store(add(builder.load(sums), reduce(add, terms)), sums)
+            builder.store(builder.load(sums), place(o, start), align=8)
+        return stop
+
+    return types.intp(vector, matrix, out, types.intp, width), generate
+
+
+add_columns: Any = intrinsic(prefer_literal=True)(_add_columns)
+
+
+@subroutine
 def add_product(vector: Floats, matrix: Floats, out: Floats) -> None:
-    """out += vector @ matrix, four matrix rows at a time so that `out` is loaded a quarter as often."""
-    rows = len(matrix)
-    for j in range(0, rows - 3, 4):
-        a, b, c, d = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
-        for k in range(len(out)):
-            out[k] += a * matrix[j, k] + b * matrix[j + 1, k] + c * matrix[j + 2, k] + d * matrix[j + 3, k]
-    for j in range(rows - rows % 4, rows):
-        add_scaled(vector[j], matrix[j], out)
+    """out += vector @ matrix."""
+    done = add_columns(vector, matrix, out, 0, 32)
+    done = add_columns(vector, matrix, out, done, 16)
+    done = add_columns(vector, matrix, out, done, 8)
+    done = add_columns(vector, matrix, out, done, 4)
+    done = add_columns(vector, matrix, out, done, 2)
+    add_columns(vector, matrix, out, done, 1)
 
 
 @subroutine

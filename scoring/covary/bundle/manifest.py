@@ -42,6 +42,8 @@ class Tag(FrozenModel):
     related: bool = True  # part of the NLFA; a constant or categorical tag is not
     rebuild_error: float = 1.0  # held-out error of its value rebuilt from the others, in standard deviations
     offset_limit: float | None = Field(default=None, gt=0)  # the least sudden fault that is named, in the same unit
+    # Variance of its innovations on the rows where it changes, over that on all: about k if it is read every k rows.
+    update_ratio: float = Field(default=1.0, ge=1)
     redundant: bool = False  # whether the others know it well enough to stand in for it
 
 
@@ -127,6 +129,7 @@ class Limits(FrozenModel):
     memory: float = Field(default=0.0, ge=0, lt=1)  # weight of the past in the running means; 0 for independent rows
     drift_allowance: float = Field(default=0.0, ge=0)  # of any tag, in standard deviations; 0 if nothing wanders
     bend: float = Field(default=0.0, ge=0)  # squared residual that curvature may add, one deviation outside the ranges
+    unsettled: float = Field(default=1.0, gt=0, le=1)  # share of rows whose innovations have heavy tails
 
 
 class LagErrors(FrozenModel):

@@ -31,8 +31,12 @@ def _from_format_1(manifest: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     steps = np.array([(tag["step"] or np.inf) / tag["scale"] for tag in tags])
     upgraded = [
         {key: value for key, value in tag.items() if key != "persistence"}
-        | {"offset_limit": sudden_limit(tag["rebuild_error"], 3.3 * step, drift) if tag["related"] else None}
-        for tag, step in zip(tags, steps, strict=True)
+        | {
+            "offset_limit": sudden_limit(tag["rebuild_error"], move, drift, tag["redundant"])
+            if tag["related"]
+            else None
+        }
+        for tag, move in zip(tags, 3.3 * steps, strict=True)
     ]
     manifest = _with_graph_answers(manifest | {"tags": upgraded, "limits": limits})
     return manifest, arrays | {"channels": _channels(arrays, steps, limits["memory"], wanders)}

@@ -30,7 +30,8 @@ class TagRule(Struct):
     low: float
     high: float
     margin: float
-    per_reach: float  # from the middle of its range to its extrapolation limit
+    plausible_low: float  # a corrected value lies within one training range of that range
+    plausible_high: float
     instrument_low: float
     instrument_high: float
     max_age: float
@@ -50,8 +51,7 @@ class TagRule(Struct):
     gradual_limit: float
     slow_limit: float
     rebuild_error: float
-    norm: float
-    per_norm: float
+    update_ratio: float
 
 
 class Sensor(Struct):
@@ -77,17 +77,23 @@ class Reading(NamedTuple):
     follows: bool  # the row before was judged, so that this one can be compared with it
 
 
-def tag_rule(tag: Tag, norm: float, deciding: bool, wander: float) -> Records[TagRule]:
+def tag_rule(tag: Tag, deciding: bool, wander: float) -> Records[TagRule]:
     """`wander` is the offset that the plant may reach by itself."""
     # A slow move of a tag that little else explains is most likely real, until it is far out.
     plain = min(SLOW_ERRORS * tag.rebuild_error, PLAIN_OFFSET) if tag.redundant else UNBACKED_ERRORS * tag.rebuild_error
+    lowest = -np.inf if tag.instrument_low is None else tag.instrument_low
+    highest = np.inf if tag.instrument_high is None else tag.instrument_high
+    reach = max(tag.high - tag.low, tag.margin)
     return TagRule.array(
         1,
-        **tag.model_dump(include={"mean", "scale", "low", "high", "margin", "related", "rebuild_error"}),
+        **tag.model_dump(
+            include={"mean", "scale", "low", "high", "margin", "related", "rebuild_error", "update_ratio"}
+        ),
         per_scale=1 / tag.scale,
-        per_reach=1 / (0.5 * (tag.high - tag.low) + tag.margin),
-        instrument_low=-np.inf if tag.instrument_low is None else tag.instrument_low,
-        instrument_high=np.inf if tag.instrument_high is None else tag.instrument_high,
+        plausible_low=max(tag.low - reach, lowest),
+        plausible_high=min(tag.high + reach, highest),
+        instrument_low=lowest,
+        instrument_high=highest,
         max_age=tag.max_age or np.inf,
         frozen_rows=tag.frozen_rows or np.inf,
         rests_low=tag.low if "low" in tag.rests else tag.low - tag.margin,
@@ -103,8 +109,6 @@ def tag_rule(tag: Tag, norm: float, deciding: bool, wander: float) -> Records[Ta
         sudden_limit=tag.offset_limit or np.inf,
         gradual_limit=max(0.8 * plain if tag.redundant else plain, wander / 2),
         slow_limit=max(plain, wander),
-        norm=max(norm, 1e-12),
-        per_norm=1 / max(norm, 1e-12),
     )
 
 
@@ -165,7 +169,7 @@ def check_tags(
 
 @inline_subroutine
 def is_plausible(rule: TagRule, corrected: float, trusted: float) -> bool:
-    """Within one training range of that range, or of the tag's own trusted value (NaN if there is none)."""
-    reach = max(rule.high - rule.low, rule.margin)
-    near = rule.low - reach <= corrected <= rule.high + reach or abs(corrected - trusted) <= rule.margin
-    return near and rule.instrument_low <= corrected <= rule.instrument_high
+    """Near its training range, or near the tag's own trusted value (NaN if there is none)."""
+    return rule.plausible_low <= corrected <= rule.plausible_high or (
+        abs(corrected - trusted) <= rule.margin and rule.instrument_low <= corrected <= rule.instrument_high
+    )

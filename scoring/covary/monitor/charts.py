@@ -16,7 +16,8 @@ from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS, Hypothesis
 from covary.monitor.memory import ACCEPTED, ROWS, Watch
 from covary.monitor.parameters import ALLOWANCE, CARRY_OVER, INNOVATION_VARIANCE, MEAN_VARIANCE, Monitor
 
-INSTANT, SMOOTHED, SHIFTED, DYNAMIC, DISTANCE, STATISTICS = range(6)  # columns of a calibration trace
+# Columns of a calibration trace. The last is the log likelihood ratio for the row being an unsettled one.
+INSTANT, SMOOTHED, SHIFTED, DYNAMIC, DISTANCE, UNSETTLED, STATISTICS = range(7)
 WIND_UP = 2.0  # running means stop at this multiple of their limits, so that an alert ends soon after its cause
 REST = 0.7  # a healthy running mean rests near this share of its channels, so it is measured from there
 SETTLED_ROWS = 8  # of an upset, after which its running mean shows where it is

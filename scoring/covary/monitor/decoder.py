@@ -47,6 +47,7 @@ class Point(NamedTuple):
     net: Floats  # (h,) input of each sigmoidal node
     active: Floats  # (h,) its output
     e: Floats  # (q,)
+    nodes: Floats  # (h,) room to work in
 
 
 class Workspace(NamedTuple):
@@ -102,8 +103,8 @@ def derivatives(rel: Relation, row: Floats) -> Floats:
 
 
 def new_point(rel: Relation) -> Point:
-    nodes = len(rel.inner_bias)
-    return Point(np.zeros(len(rel.low)), np.zeros(nodes), np.zeros(nodes), np.zeros(len(rel.offset)))
+    (m, h), q = rel.inner.shape, len(rel.offset)
+    return Point(np.zeros(m), np.zeros(h), np.zeros(h), np.zeros(q), np.zeros(h))
 
 
 def new_workspace(rel: Relation, free: int) -> Workspace:
@@ -168,9 +169,10 @@ def evaluate(rel: Relation, point: Point) -> None:
 @inline_subroutine
 def copy_point(source: Point, out: Point) -> None:
     copy(source.z, out.z)
-    copy(source.net, out.net)
-    copy(source.active, out.active)
     copy(source.e, out.e)
+    if len(source.net):
+        copy(source.net, out.net)
+        copy(source.active, out.active)
 
 
 @subroutine
@@ -184,17 +186,19 @@ def move(rel: Relation, point: Point, tags: Ints, step: Floats) -> None:
         add_scaled(min(max(point.z[j], rel.low[j]), rel.high[j]) - before, rel.inner[j], point.net)
     for k in range(len(point.net)):
         active = _tanh(point.net[k])
-        add_scaled(active - point.active[k], rel.outer[k], point.e)
-        point.active[k] = active
+        point.nodes[k], point.active[k] = active - point.active[k], active
+    if len(point.net):
+        add_product(point.nodes, rel.outer, point.e)
 
 
 @subroutine
 def derivative(rel: Relation, point: Point, tag: int, out: Floats) -> None:
     """One row of the Jacobian: d e / d z[tag]."""
     copy(rel.linear[tag], out)
-    if rel.low[tag] <= point.z[tag] <= rel.high[tag]:
+    if len(point.net) and rel.low[tag] <= point.z[tag] <= rel.high[tag]:
         for k in range(len(point.net)):
-            add_scaled(rel.inner[tag, k] * (1.0 - point.active[k] ** 2), rel.outer[k], out)
+            point.nodes[k] = rel.inner[tag, k] * (1.0 - point.active[k] ** 2)
+        add_product(point.nodes, rel.outer, out)
 
 
 @subroutine

@@ -3,7 +3,7 @@
 import math
 
 from covary._numba.jit import inline_subroutine, section, subroutine
-from covary._numba.linalg import add_scaled, copy, dot
+from covary._numba.linalg import add_scaled, any_set, copy, dot
 from covary.arrays import Bytes, Floats
 from covary.checks.tags import ABSENT, INCONSISTENT, SPIKE, Reading
 from covary.monitor.charts import STATISTICS
@@ -30,7 +30,8 @@ from covary.monitor.hypotheses import (
     copy_hypothesis,
     prune,
 )
-from covary.monitor.likelihood import COINCIDENCE, DEGREES, RELEASE, YOUNG_ROWS, Moment, advance, gradient, list_free
+from covary.monitor.jacobian import gradient
+from covary.monitor.likelihood import COINCIDENCE, DEGREES, RELEASE, YOUNG_ROWS, Moment, advance, list_free
 from covary.monitor.memory import INNOVATIONS, ROWS, Scratch, Watch
 from covary.monitor.parameters import Monitor
 from covary.monitor.search import (
@@ -43,41 +44,38 @@ from covary.monitor.search import (
 )
 from covary.rows import Cause
 
-# That a given tag fails on a given row; the same where the plant wanders, and so jumps by itself too; and that it has
-# failed, with no past to go by.
-LOG_ONSET, LOG_ONSET_WANDERING, LOG_PREVALENCE = -12.0, -14.0, -6.0
+LOG_PREVALENCE = -6.0  # that a given tag has failed, with no past to go by
 TEMPER, RIVAL_TEMPER = 1.5, 3.0  # a model never fits exactly, so its log odds are overconfident; most between culprits
 RIVAL_MEMORY = 0.8  # and its misfit lasts, so between them the same evidence must not count row after row
-SPIKE_MEMORY, SPIKES_AGAIN = 0.9, 0.3
+SPIKE_ROWS = 12  # a second spike within so many is no lone one
 SOME_SENSOR, THIS_SENSOR = 0.6, 0.15  # a tag is named once a fault is this likely, and this likely to be its own
 HABIT_GAIN, HABIT_MEMORY, SWING_MEMORY = 0.3, 0.9998, 0.99
 OFFSET, DRIFT, NOISE, STUCK = (int(cause) for cause in (Cause.OFFSET, Cause.DRIFT, Cause.NOISE, Cause.STUCK))
 
 
 @section
-def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, row: Reading, trace: Floats, s: Scratch) -> None:
+def diagnose(
+    monitor: Monitor, seen: Watch, flags: Bytes, flagged: bool, row: Reading, trace: Floats, s: Scratch
+) -> None:
     """Update the hypotheses with `s.measured.z`. Tags that the single-tag checks have flagged give no evidence."""
-    settings, progress, beam, erratic = monitor.settings[0], seen.progress[0], seen.beam, False
+    settings, progress, beam = monitor.settings[0], seen.progress[0], seen.beam
+    copy(s.measured.z, s.readings)
     for j in range(len(flags)):
-        tag, spike = seen.scales[j], flags[j] == SPIKE and monitor.rules[j].blamed > 0
-        if spike and (seen.suspicions[j].named or tag.spikes > SPIKES_AGAIN):  # no lone spike, but a fault's doing
-            flags[j], erratic = 0, True
-        tag.spikes = SPIKE_MEMORY * tag.spikes + spike
-        s.absent[j] = flags[j] != 0 and not monitor.rules[j].held
-        s.readings[j] = s.measured.z[j]
-        s.measured.z[j] = beam.rows[0, j] if s.absent[j] and progress.rows else s.measured.z[j]
+        s.absent[j] = False
+    erratic = flagged and _set_aside(monitor, seen, flags, s)
     evaluate(monitor.rel, s.measured)
     if not progress.live:
         _resume(monitor, seen, s)
     if progress.rows % LIMIT_ROWS == 0:
         copy(beam.rows[0], s.point.z)
         evaluate(monitor.rel, s.point)
+        for j in range(len(flags)):
+            seen.normal[j, 0].tolerance *= HABIT_MEMORY**LIMIT_ROWS
+            seen.scales[j].swing *= SWING_MEMORY**LIMIT_ROWS
         refresh_limits(monitor, seen, s)
     follows = row.follows and progress.rows > 0 and settings.memory > 0
-    log_onset = LOG_ONSET_WANDERING if settings.wander else LOG_ONSET
-    now = Moment(
-        row.time, follows, 0.0 if erratic else log_onset if progress.rows and settings.memory else LOG_PREVALENCE
-    )
+    log_onset = settings.log_onset if progress.rows and settings.memory else LOG_PREVALENCE
+    now = Moment(row.time, follows, 0.0 if erratic else log_onset)
     for c in range(len(s.weights)):
         s.weights[c] = 1 / max(seen.channels[INNOVATIONS, c], 0.0 if follows else seen.channels[ROWS, c])
 
@@ -85,7 +83,7 @@ def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, row: Reading, trace: F
     surprising = False
     for k in range(int(progress.live) - 1, -1, -1):
         beam.heads[k].weight *= RIVAL_MEMORY if beam.heads[k].faults == beam.heads[0].faults else 1.0
-        surprising = advance(monitor, seen, beam, k, now, progress.live == 1, s)
+        surprising = advance(monitor, seen, beam, k, now, progress.live == 1 and not len(trace), s)
     if len(trace):
         copy(s.statistics, trace[:STATISTICS])
     if follows:
@@ -112,13 +110,28 @@ def diagnose(monitor: Monitor, seen: Watch, flags: Bytes, row: Reading, trace: F
             progress.live = prune(beam, int(progress.live), s.children)
     follow_level(monitor, seen)
     progress.rows += 1
+    progress.quiet = 0.0 if flagged or progress.live > 1 or beam.heads[0].faults else progress.quiet + 1
+
+
+@subroutine
+def _set_aside(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> bool:
+    """Mark the flagged tags as absent. Returns whether a spike was no lone one, but a fault's doing: that one stays."""
+    rows, erratic = seen.progress[0].rows, False
+    for j in range(len(flags)):
+        if flags[j] == SPIKE and monitor.rules[j].blamed:
+            if seen.suspicions[j].named or rows - seen.scales[j].spiked_at <= SPIKE_ROWS:
+                flags[j], erratic = 0, True
+            seen.scales[j].spiked_at = rows
+        s.absent[j] = flags[j] != 0 and not monitor.rules[j].held
+        s.measured.z[j] = seen.beam.rows[0, j] if s.absent[j] and rows else s.measured.z[j]
+    return erratic
 
 
 @subroutine
 def _resume(monitor: Monitor, seen: Watch, s: Scratch) -> None:
     """Start from the suspects that another model, an earlier release or an operator has left."""
     beam, head = seen.beam, seen.beam.heads[0]
-    seen.progress[0].live, head.faults, head.weight = 1.0, 0.0, 0.0
+    seen.progress[0].live, seen.progress[0].quiet, head.faults, head.weight = 1.0, 0.0, 0.0, 0.0
     copy_point(s.measured, s.point)
     for j in range(len(s.absent)):
         tag, rule = seen.suspicions[j], monitor.rules[j]
@@ -142,7 +155,7 @@ def _cause(fault: Fault) -> int:
 
 
 @inline_subroutine
-def _upset_probability(head: Hypothesis) -> float:
+def upset_probability(head: Hypothesis) -> float:
     """Healthy rows pass a limit now and then, but not by much or for long."""
     rows = min(head.upset, 100.0)
     return 1 / (1 + math.exp(3 - 5 * min(head.index - 1, 0.3 * rows) - 0.15 * rows)) if rows else 0.0
@@ -155,7 +168,7 @@ def _odds(beam: Beam, k: int) -> float:
     return math.exp(head.weight / (RIVAL_TEMPER if head.faults == beam.heads[0].faults else TEMPER)) if k else 1.0
 
 
-@inline_subroutine
+@subroutine
 def believe(seen: Watch, s: Scratch) -> float:
     """Sum the hypotheses into `s.beliefs`. Returns the probability that the process has changed."""
     beam, live, total, process = seen.beam, int(seen.progress[0].live), 0.0, 0.0
@@ -164,7 +177,7 @@ def believe(seen: Watch, s: Scratch) -> float:
     for k in range(live):
         total += _odds(beam, k)
     for k in range(live - 1, -1, -1):  # so that the likeliest has the last word on causes
-        share, steady = _odds(beam, k) / total, 1 - _upset_probability(beam.heads[k])
+        share, steady = _odds(beam, k) / total, 1 - upset_probability(beam.heads[k])
         for f in range(int(beam.heads[k].faults)):
             fault = beam.faults[k, f]
             belief, sensor = s.beliefs[int(fault.tag)], sensor_share(fault)
@@ -176,7 +189,7 @@ def believe(seen: Watch, s: Scratch) -> float:
     return process
 
 
-@inline_subroutine
+@subroutine
 def name_suspects(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> float:
     """Add the named tags to `flags`. Returns the collinearity index: the worst of the charts and of the faults."""
     beam, some, index = seen.beam, 0.0, seen.beam.heads[0].index
@@ -197,7 +210,6 @@ def name_suspects(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> fl
         if s.absent[j] and not flags[j] & ABSENT:  # frozen or spiking
             index = max(index, ((s.readings[j] - beam.rows[0, j]) / max(scale.limit, rule.gradual_limit)) ** 2)
         tag.named, scale.reading, scale.unseen = named, s.readings[j], scale.unseen + 1 if flags[j] else 0.0
-        normal.tolerance, scale.swing = HABIT_MEMORY * normal.tolerance, SWING_MEMORY * scale.swing
     for f in range(int(beam.heads[0].faults)):
         fault = beam.faults[0, f]
         j = int(fault.tag)
@@ -210,16 +222,16 @@ def pull(monitor: Monitor, seen: Watch, flags: Bytes, s: Scratch) -> None:
     """Into `s.pulls`: each tag's error, were it the only one, in the row as measured."""
     copy_point(s.measured, s.point)
     count = 0
-    for j in range(len(flags)):
+    for j in range(len(flags) if any_set(s.absent) else 0):
         if s.absent[j]:
             s.free[count], count = j, count + 1
             s.shifts[count - 1] = (seen.beam.rows[0, j] if flags[j] & ABSENT else s.readings[j]) - s.point.z[j]
     if count:
         move(monitor.rel, s.point, s.free[:count], s.shifts)
     add_scaled(-1.0, seen.beam.channels[0, LEVEL], s.point.e)
-    gradient(monitor, s.point, s.point.e, s.nodes, s.pulls)
+    gradient(monitor, s.point, s.point.e, s.pulls)
     for j in range(len(flags)):
-        s.pulls[j] *= monitor.rules[j].per_norm
+        s.pulls[j] *= monitor.per_norm[j]
 
 
 @subroutine
@@ -230,12 +242,14 @@ def repair(monitor: Monitor, seen: Watch, flags: Bytes, errors: Floats, s: Scrat
     """
     beam, factor, count = seen.beam, s.work.normal, list_free(seen.beam, 0, s)
     absent = count - int(beam.heads[0].faults)
-    copy(beam.rows[0], s.point.z)
-    evaluate(monitor.rel, s.point)
-    factorise(monitor.rel, s.point, s.free[:count], s.weights, s.work)
     for j in range(len(flags)):
         errors[j] = math.sqrt(s.beliefs[j].square) if s.beliefs[j].probability > THIS_SENSOR else 0.0
         errors[j] = monitor.rules[j].rebuild_error if flags[j] and monitor.rules[j].held else errors[j]
+    if not count:
+        return copy_point(s.measured, s.point)
+    copy(beam.rows[0], s.point.z)
+    evaluate(monitor.rel, s.point)
+    factorise(monitor.rel, s.point, s.free[:count], s.weights, s.work)
     for i in range(count):
         j, alone = s.free[i], dot(factor[i, : i + 1], factor[i, : i + 1])
         for k in range(i, count):  # column i of the factor's inverse

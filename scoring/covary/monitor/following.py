@@ -7,13 +7,14 @@ level is split into the part that one tag explains, and the rest.
 import math
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import copy, dot, weighted_dot
-from covary.monitor.decoder import derivative, evaluate
+from covary._numba.linalg import copy, dot, multiply
+from covary.monitor.decoder import evaluate
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS
-from covary.monitor.likelihood import DISTURBED_ROWS, YOUNG_ROWS, gradient
+from covary.monitor.jacobian import gradient, squared_norms
+from covary.monitor.likelihood import DISTURBED_ROWS, YOUNG_ROWS
 from covary.monitor.memory import ACCEPTED, INNOVATIONS, MEANS, ROWS, Scratch, Watch
 from covary.monitor.parameters import INNOVATION_VARIANCE, MEAN_VARIANCE, Monitor
-from covary.monitor.search import LASTING_DEGREES, is_ordinary
+from covary.monitor.search import LASTING_DEGREES, NEEDED, is_ordinary
 
 PRIOR_ROWS, SCALE_ROWS = 30, 200  # the trained spreads count for the first, and the present ones span the second
 UPSET_GAIN = 0.05  # in an upset a tag's spread changes fast
@@ -34,20 +35,18 @@ def refresh_limits(monitor: Monitor, seen: Watch, s: Scratch) -> None:
     rows = seen.progress[0].rows
     for c in range(len(s.weights)):
         s.weighted[c], s.deviation_weights[c] = 1 / seen.channels[INNOVATIONS, c], 1 / seen.channels[MEANS, c]
+    squared_norms(monitor, s.point, s.weighted, s.direction, s.norms[0])
+    squared_norms(monitor, s.point, s.deviation_weights, s.direction, s.norms[1])
     for j in range(len(seen.scales)):
         tag, least = seen.scales[j], monitor.rules[j].sudden_limit
-        derivative(monitor.rel, s.point, j, s.direction)
-        gain = 0.2 if len(s.nodes) and tag.mean_norm else 1.0  # a curved relation's slopes vary from row to row
-        tag.innovation_norm += gain * (weighted_dot(s.direction, s.direction, s.weighted) + 1e-12 - tag.innovation_norm)
-        tag.mean_norm += gain * (weighted_dot(s.direction, s.direction, s.deviation_weights) + 1e-12 - tag.mean_norm)
+        gain = 0.2 if len(s.point.nodes) and tag.mean_norm else 1.0  # a curved relation's slopes vary from row to row
+        tag.innovation_norm += gain * (s.norms[0, j] + 1e-12 - tag.innovation_norm)
+        tag.mean_norm += gain * (s.norms[1, j] + 1e-12 - tag.mean_norm)
         lasting = min(MEAN_SPREADS * math.sqrt(tag.mean_ratio / tag.mean_norm), MOST_WIDENING * least)
-        lasting *= (
-            monitor.settings[0].wander > 0
-        )  # elsewhere the running mean's swings are the plant's own, and gradual
+        lasting *= monitor.settings[0].wander > 0  # elsewhere those swings are the plant's own, and gradual
         unlearned = monitor.settings[0].wander / (1 + rows / LIMIT_ROWS) ** 2  # a new unit's level is not known yet
-        tag.limit = max(
-            least, lasting, ROW_SPREADS / math.sqrt(tag.innovation_norm), unlearned, seen.normal[j, 0].tolerance
-        )
+        sudden = ROW_SPREADS * math.sqrt(monitor.rules[j].update_ratio / tag.innovation_norm)
+        tag.limit = max(least, lasting, sudden, unlearned, seen.normal[j, 0].tolerance)
 
 
 @inline_subroutine
@@ -58,7 +57,8 @@ def follow_innovations(monitor: Monitor, seen: Watch, s: Scratch) -> None:
         variances[c] = max(tracked(variances[c], s.innovation[c] ** 2, gain), monitor.channels[INNOVATION_VARIANCE, c])
     gain = UPSET_GAIN if seen.beam.heads[0].disturbed or seen.beam.heads[0].upset else gain
     for j in range(len(seen.scales)):
-        seen.scales[j].innovation_ratio = max(tracked(seen.scales[j].innovation_ratio, s.scores[j], gain), 1.0)
+        tag = seen.scales[j]
+        tag.innovation_ratio = max(tracked(tag.innovation_ratio, s.scores[j], gain), monitor.rules[j].update_ratio)
 
 
 @inline_subroutine
@@ -83,12 +83,11 @@ def follow_level(monitor: Monitor, seen: Watch) -> None:
 @inline_subroutine
 def _pull_on_leader(monitor: Monitor, seen: Watch, s: Scratch) -> None:
     """Into `s.pulls`: the Jacobian at the leader's row times the weighted `s.deviation`."""
-    if len(s.nodes):
+    if len(s.point.nodes):
         copy(seen.beam.rows[0], s.point.z)
         evaluate(monitor.rel, s.point)
-    for c in range(len(s.deviation)):
-        s.weighted[c] = s.deviation[c] * s.deviation_weights[c]
-    gradient(monitor, s.point, s.weighted, s.nodes, s.pulls)
+    multiply(s.deviation, s.deviation_weights, s.weighted)
+    gradient(monitor, s.point, s.weighted, s.pulls)
 
 
 @subroutine
@@ -101,7 +100,8 @@ def split_running_mean(monitor: Monitor, seen: Watch, s: Scratch) -> bool:
     for j in range(len(s.pulls)):
         tag, rule = seen.scales[j], monitor.rules[j]
         score = s.pulls[j] ** 2 / tag.mean_norm
-        due |= rule.blamed > 0 and score / tag.mean_norm > 0.7 * max(tag.limit, rule.gradual_limit) ** 2
+        if score > NEEDED or head.upset:
+            due |= rule.blamed > 0 and score > 0.7 * max(tag.limit, rule.gradual_limit) ** 2 * tag.mean_norm
         most = max(most, score)
         if not head.upset:
             tag.mean_ratio = max(tracked(tag.mean_ratio, score, GRADUAL_ROWS / (3 * SCALE_ROWS)), 1.0)
@@ -119,14 +119,14 @@ def split_level(monitor: Monitor, seen: Watch, time: float, s: Scratch) -> bool:
     _pull_on_leader(monitor, seen, s)
     spread, total, best, due = LASTING_DEGREES * LEAST_DRIFT + dot(s.deviation, s.deviation), 0.0, 0.0, False
     for j in range(len(s.pulls)):  # log odds that the deviation is this tag's, against its being every tag's
-        share = min(s.pulls[j] ** 2 * monitor.rules[j].per_norm / spread, 1 - LASTING_DEGREES * LEAST_DRIFT / spread)
+        share = min(s.pulls[j] ** 2 * monitor.per_norm[j] / spread, 1 - LASTING_DEGREES * LEAST_DRIFT / spread)
         s.scores[j] = -0.5 * (LASTING_DEGREES + q) * math.log1p(-share) - math.log(q) - 2
         best = max(best, s.scores[j])
     for j in range(len(s.pulls)):
         s.scores[j] = math.exp(s.scores[j] - best) * monitor.rules[j].blamed
         total += s.scores[j]
     for j in range(len(s.pulls)):
-        rule, tag, size = monitor.rules[j], seen.suspicions[j], s.pulls[j] * monitor.rules[j].per_norm
+        rule, tag, size = monitor.rules[j], seen.suspicions[j], s.pulls[j] * monitor.per_norm[j]
         tag.slow_offset += 0.2 * (s.scores[j] / (total + math.exp(-best)) * size * rule.scale - tag.slow_offset)
         if not tag.named and (abs(size) < 0.2 * rule.slow_limit or math.isnan(tag.slow_onset)):
             tag.slow_onset = time

@@ -8,13 +8,14 @@ import math
 from typing import NamedTuple
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_product, add_scaled, copy, dot, weighted_dot
+from covary._numba.linalg import add_scaled, any_set, copy, dot, weighted_dot
 from covary.arrays import Floats
-from covary.monitor.charts import DISTANCE, update_charts
-from covary.monitor.decoder import Point, copy_point, derivative, factorise, move, rebuild
+from covary.monitor.charts import DISTANCE, UNSETTLED, update_charts
+from covary.monitor.decoder import copy_point, derivative, factorise, move, rebuild
 from covary.monitor.faults import STILL, begin, log_size_prior, student, update_fault
 from covary.monitor.hypotheses import LEVEL, MEAN, MOST_HYPOTHESES, PREVIOUS, Beam, remove_fault
-from covary.monitor.memory import Scratch, Watch
+from covary.monitor.jacobian import gradient
+from covary.monitor.memory import Scratch, TagScale, Watch
 from covary.monitor.parameters import CARRY_OVER, Monitor
 from covary.monitor.region import factor_index, second_excess
 
@@ -47,18 +48,28 @@ def log_student(cost: float, dimensions: float, degrees: float, scale: float) ->
 
 
 @inline_subroutine
-def gradient(monitor: Monitor, point: Point, weighted: Floats, nodes: Floats, out: Floats) -> None:
-    """The Jacobian at `point` times a vector over the channels."""
-    rel = monitor.rel
-    for j in range(len(out)):
-        out[j] = 0.0
-    if len(nodes):
-        for k in range(len(nodes)):
-            nodes[k] = dot(rel.outer[k], weighted) * (1.0 - point.active[k] ** 2)
-        add_product(nodes, monitor.inner_t, out)
-        for j in range(len(out)):
-            out[j] = out[j] if rel.low[j] <= point.z[j] <= rel.high[j] else 0.0
-    add_product(weighted, monitor.linear_t, out)
+def log_normal(cost: float, dimensions: float, variance: float) -> float:
+    return -0.5 * (cost / variance + dimensions * math.log(2 * math.pi * variance))
+
+
+@subroutine
+def _log_unsettled(
+    monitor: Monitor, tag: TagScale, cost: float, share: float, dimensions: int, volatility: float, scale: float, q: int
+) -> float:
+    """The density on an unsettled row: all channels have one heavy tail, or the `tag` with this `share` has its own."""
+    common = log_student(cost, dimensions, DEGREES, volatility)
+    if not (share and dimensions):
+        return common
+    wild = math.log(student(math.sqrt(share), scale * tag.innovation_ratio) / q) + LOG_OUTLIER
+    wild += log_student(max(cost - share, 0.0), dimensions - 1, DEGREES, volatility)
+    if not monitor.settings[0].wander:  # a steady plant makes no moves far beyond those of its history
+        wild -= math.log1p((share / (tag.innovation_norm * tag.limit**2)) ** 2)
+    return _log_sum(common, wild)
+
+
+@inline_subroutine
+def _log_sum(a: float, b: float) -> float:
+    return max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
 @inline_subroutine
@@ -74,7 +85,7 @@ def predict(monitor: Monitor, beam: Beam, k: int, follows: bool, out: Floats) ->
 def list_free(beam: Beam, k: int, s: Scratch) -> int:
     """The absent tags and then the faulty ones, into `s.free`. A fault ends when its tag goes absent."""
     count = 0
-    for j in range(len(s.absent)):
+    for j in range(len(s.absent) if any_set(s.absent) else 0):
         if s.absent[j]:
             s.free[count], count = j, count + 1
     for f in range(int(beam.heads[k].faults) - 1, -1, -1):
@@ -110,17 +121,16 @@ def advance(monitor: Monitor, seen: Watch, beam: Beam, k: int, now: Moment, alon
     cost, volatility = dot(s.innovation, s.weighted), head.volatility
     wildest, share = _wildest_tag(monitor, seen, volatility, s)
     scale = (DEGREES * volatility + cost - share) / (DEGREES + dimensions - (share > 0))
-    surprising = share > WORTH_A_SEARCH * scale or cost > (2 * q + 15) * volatility
+    tag = seen.scales[wildest]
+    surprising = (
+        share > WORTH_A_SEARCH * scale * monitor.rules[wildest].update_ratio or cost > (2 * q + 15) * volatility
+    )
     if surprising or head.faults or not alone:
-        weight = log_student(cost, dimensions, DEGREES, volatility)
-        if share and dimensions:
-            wild = math.log(student(math.sqrt(share), scale * seen.scales[wildest].innovation_ratio) / q) + LOG_OUTLIER
-            wild += log_student(max(cost - share, 0.0), dimensions - 1, DEGREES, volatility)
-            tag = seen.scales[wildest]
-            if not monitor.settings[0].wander:  # a steady plant makes no moves far beyond those of its history
-                wild -= math.log1p((share / (tag.innovation_norm * tag.limit**2)) ** 2)
-            weight = max(weight, wild) + math.log1p(math.exp(-abs(weight - wild)))
-        head.weight += weight + LOG_UPSET_ROW * (head.upset > 0)
+        heavy = _log_unsettled(monitor, tag, cost, share, dimensions, volatility, scale, q)
+        normal, unsettled = log_normal(cost, dimensions, volatility), monitor.settings[0].unsettled
+        s.statistics[UNSETTLED] = heavy - normal
+        head.weight += _log_sum(heavy + math.log(unsettled), normal + math.log1p(-unsettled))
+        head.weight += LOG_UPSET_ROW * (head.upset > 0)
     if head.faults:
         head.weight += _update_faults(monitor, seen, beam, k, now, count, scale, s)
     head.volatility = max(1.0, volatility + VOLATILITY_GAIN * (min(scale, 4 * volatility) - volatility))
@@ -145,13 +155,14 @@ def advance(monitor: Monitor, seen: Watch, beam: Beam, k: int, now: Moment, alon
 @inline_subroutine
 def _wildest_tag(monitor: Monitor, seen: Watch, volatility: float, s: Scratch) -> tuple[int, float]:
     """The tag that alone explains most of the innovation, and the cost that it would remove: 0 if that is ordinary."""
-    gradient(monitor, s.point, s.weighted, s.nodes, s.scores)
-    wildest = 0
+    gradient(monitor, s.point, s.weighted, s.scores)
+    wildest, most = -1, 9 * volatility
     for j in range(len(s.scores)):
-        s.scores[j] = monitor.rules[j].blamed * s.scores[j] ** 2 / seen.scales[j].innovation_norm
-        wildest = j if s.scores[j] > s.scores[wildest] else wildest
-    if s.scores[wildest] <= 9 * volatility:
-        return wildest, 0.0
+        s.scores[j] = score = (1 - monitor.rules[j].held) * s.scores[j] ** 2 / seen.scales[j].innovation_norm
+        if score > most:
+            wildest, most = j, score
+    if wildest < 0:
+        return 0, 0.0
     derivative(monitor.rel, s.point, wildest, s.direction)  # the stored norms are a few rows old
     return wildest, dot(s.direction, s.weighted) ** 2 / (weighted_dot(s.direction, s.direction, s.weights) + 1e-12)
 

@@ -23,6 +23,7 @@ MOST_CANDIDATES = 9
 class Progress(Struct):
     rows: float  # judged so far
     live: float  # hypotheses; 0 until they have been made from the suspicions
+    quiet: float  # rows in a row on which no tag was in doubt
     centres: float  # accepted so far, and before the last acceptance
     former_centres: float
     accepted_at: float  # `rows` at the last acceptance; 0 for none
@@ -57,7 +58,7 @@ class TagScale(Struct):
     swing: float  # squared size of its latest part in an upset, fading
     peak: float  # of the fault for which it is named
     reading: float
-    spikes: float  # a fading count
+    spiked_at: float = -np.inf  # the `Progress.rows` of its last spike
     unseen: float  # rows for which it has been rebuilt
     recent_mean: float  # of that error, and the tag's extremes, while an alert stands
     recent_variance: float
@@ -123,7 +124,7 @@ class Scratch(NamedTuple):
     jumps: Floats  # (m,) see `covary.checks.tags.check_tags`
     scores: Floats  # (m,) cost that each tag alone would remove
     pulls: Floats  # (m,) each tag's error, were it the only one
-    nodes: Floats  # (h,)
+    norms: Floats  # (2, m) see `covary.monitor.jacobian.squared_norms`
     weights: Floats  # (q,) of the innovations
     expected: Floats  # (q,) the channels as predicted
     innovation: Floats  # (q,) what the hypothesis at hand leaves of that
@@ -163,7 +164,7 @@ def new_scratch(rel: Relation, statistics: int, saved: int) -> Scratch:
         jumps=np.zeros(m),
         scores=np.zeros(m),
         pulls=np.zeros(m),
-        nodes=np.zeros(len(rel.inner_bias)),
+        norms=np.zeros((2, m)),
         weights=np.zeros(q),
         expected=np.zeros(q),
         innovation=np.zeros(q),

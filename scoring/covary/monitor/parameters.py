@@ -4,6 +4,7 @@ A row becomes q independent *channels* of unit variance: r weighted residuals, t
 is a slow level, plus a part that fades from row to row, plus noise.
 """
 
+import math
 from dataclasses import dataclass, fields
 from typing import NamedTuple, cast
 
@@ -19,6 +20,7 @@ from covary.monitor.decoder import Decoder, Relation, relation
 from covary.prediction.lags import depth
 
 CARRY_OVER, INNOVATION_VARIANCE, MEAN_VARIANCE, ROW_VARIANCE, ALLOWANCE = range(5)  # rows of `channels`
+LOG_ONSET, LOG_ONSET_WANDERING = -12.0, -14.0  # that a given tag fails on a given row
 SLOW_DRIFTS = 11.0  # an offset under so many drift allowances is within what the plant does by itself
 
 
@@ -33,6 +35,8 @@ class Settings(Struct):
     hole: float
     memory: float
     bend: float
+    unsettled: float
+    log_onset: float
     wander: float  # the offset that the plant may reach by itself, in standard deviations
     level_gain: float  # the share of each row's deviation that the level takes
     level_prior: float  # rows that the trained level counts for
@@ -81,16 +85,20 @@ class Monitor(NamedTuple):
     sentinels: Floats  # (m, codes) padded with NaN
     rel: Relation
     linear_t: Floats  # (q, m) transposes of the relation's matrices, for the gradient
+    squares_t: Floats  # (q, m) the squares of that
     inner_t: Floats  # (h, m)
+    outer_t: Floats  # (q, h)
     restore: Floats  # (p + h + 1, m) x' from the weighted factors, the nodes and 1
+    norm: Floats  # (m,) see `MonitorArrays.norms`; and its reciprocal, since division is slow
+    per_norm: Floats
     channels: Floats
     mode_centres: Floats
     mode_weights: Floats
 
 
-def sudden_limit(rebuild_error: float, largest_move: float, drift_allowance: float) -> float:
+def sudden_limit(rebuild_error: float, largest_move: float, drift_allowance: float, redundant: bool) -> float:
     """`Tag.offset_limit`: well past what the other tags, or the tag's own past, leave unknown; and past mere drift."""
-    return max(min(3 * rebuild_error, 1.5 * largest_move), 2 * drift_allowance, 0.008)
+    return max(min((3 if redundant else 4) * rebuild_error, 1.25 * largest_move), 2 * drift_allowance, 0.008)
 
 
 def level_rates(limits: Limits) -> tuple[float, float]:
@@ -98,6 +106,11 @@ def level_rates(limits: Limits) -> tuple[float, float]:
     if not limits.memory:
         return 0.0, np.inf
     return (1 / 50, 5.0) if limits.drift_allowance else (1 / 1500, 500.0)
+
+
+def log_onset(limits: Limits) -> float:
+    """A plant that wanders jumps by itself too. One whose rows are nearly all normal leaves less room for misfit."""
+    return LOG_ONSET_WANDERING if limits.drift_allowance else LOG_ONSET - 0.5 * math.log(max(limits.unsettled, 0.01))
 
 
 def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[int]) -> Monitor:
@@ -108,6 +121,7 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
     settings = Settings.array(
         1,
         **limits.model_dump(exclude={"drift_allowance"}),
+        log_onset=log_onset(limits),
         wander=wander,
         level_gain=gain,
         level_prior=prior,
@@ -121,9 +135,9 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
     sentinels = np.full((len(tags), max(len(tag.sentinels) for tag in tags)), np.nan)
     for row, tag in zip(sentinels, tags, strict=True):
         row[: len(tag.sentinels)] = tag.sentinels
-    rel, decoder = learned.relation(), learned.decoder
+    rel, decoder, norms = learned.relation(), learned.decoder, np.maximum(learned.norms, 1e-12)
     bypass = np.linalg.lstsq(learned.factors, decoder.encoder @ decoder.bypass, rcond=None)[0]
-    rules = np.concatenate([tag_rule(tag, learned.norms[j], j in deciding, wander) for j, tag in enumerate(tags)])
+    rules = np.concatenate([tag_rule(tag, j in deciding, wander) for j, tag in enumerate(tags)])
     return Monitor(
         settings,
         AlertRule.array(1, **manifest.alerting.model_dump(include={"on_delay", "off_delay", "deadband"})),
@@ -131,9 +145,11 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
         sentinels,
         rel,
         _packed(rel.linear.T),
+        _packed(rel.linear.T**2),
         _packed(rel.inner.T),
+        _packed(rel.outer.T),
         _packed(np.vstack([bypass, decoder.output, decoder.bias + learned.centre[r:] @ bypass])),
-        *map(_packed, (learned.channels, learned.mode_centres, learned.mode_weights)),
+        *map(_packed, (norms, 1 / norms, learned.channels, learned.mode_centres, learned.mode_weights)),
     )
 
 

@@ -53,8 +53,9 @@ def range_index(rules: Records[TagRule], normal: Records[TagNormal], z: Floats, 
     for j in range(len(z)):
         rule, known = rules[j], normal[j, 0]
         half = 0.5 * (known.high - known.low)
-        away, reach = abs(z[j] - known.low - half), half + max(rule.margin * rule.per_scale, LEAST_MARGIN * half)
-        worst = away / reach if away > worst * reach else worst
+        worst = max(
+            worst, abs(z[j] - known.low - half) / (half + max(rule.margin * rule.per_scale, LEAST_MARGIN * half))
+        )
         value = z[j] * rule.scale + rule.mean
         past = value - min(max(value, rule.low), rule.high)
         excess[j] = past if abs(past) > 1e-6 * rule.margin else 0.0  # not mere rounding

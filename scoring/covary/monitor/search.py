@@ -3,7 +3,7 @@
 import math
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_scaled, copy, weighted_dot
+from covary._numba.linalg import add_scaled, copy, dot, multiply, weighted_dot
 from covary.arrays import Floats
 from covary.monitor.charts import REST, shift, squared_deviation
 from covary.monitor.decoder import STEPS, TOLERANCE, copy_point, derivative, evaluate, move, rebuild, solve
@@ -19,6 +19,7 @@ from covary.monitor.hypotheses import (
     remove_fault,
     same_tags,
 )
+from covary.monitor.jacobian import gradient, squared_norms
 from covary.monitor.likelihood import (
     CALM,
     COINCIDENCE,
@@ -43,21 +44,26 @@ NEEDED = 9.0  # a tag must remove this much cost to be a candidate
 def _rank(monitor: Monitor, count: int, s: Scratch) -> None:
     """Into `s.scores`: the cost that each tag would remove from `s.point`, besides the first `count` free ones."""
     rel, point, basis, weights = monitor.rel, s.point, s.work.jacobian, s.deviation_weights
+    whole, left = s.norms[0], s.norms[1]  # of each tag's direction, and of its part across the free tags'
+    squared_norms(monitor, point, weights, s.direction, whole)
+    copy(whole, left)
     for i in range(count):  # Gram-Schmidt
         derivative(rel, point, s.free[i], basis[i])
         for earlier in range(i):
             add_scaled(-weighted_dot(basis[i], basis[earlier], weights), basis[earlier], basis[i])
         add_scaled(1 / math.sqrt(weighted_dot(basis[i], basis[i], weights) + 1e-12) - 1, basis[i], basis[i])
+        multiply(basis[i], weights, s.direction)
+        gradient(monitor, point, s.direction, s.scores)
+        for j in range(len(left)):
+            left[j] -= s.scores[j] ** 2
+    multiply(point.e, weights, s.direction)
+    gradient(monitor, point, s.direction, s.scores)
+    cost = dot(point.e, s.direction)
     for j in range(len(s.scores)):
-        s.scores[j] = 0.0
-        if monitor.rules[j].blamed:
-            derivative(rel, point, j, s.direction)
-            whole = left = weighted_dot(s.direction, s.direction, weights)
-            for i in range(count):
-                left -= weighted_dot(s.direction, basis[i], weights) ** 2
-            s.scores[j] = weighted_dot(s.direction, point.e, weights) ** 2 / (max(left, 0.0) + 1e-6 * whole + 1e-12)
-            if len(point.net) and not rel.low[j] <= point.z[j] <= rel.high[j]:  # clipped, so its Jacobian says little
-                s.scores[j] += 0.5 * weighted_dot(point.e, point.e, weights)
+        score = s.scores[j] ** 2 / (max(left[j], 0.0) + 1e-6 * whole[j] + 1e-12)
+        if len(point.net) and not rel.low[j] <= point.z[j] <= rel.high[j]:  # clipped, so its Jacobian says little
+            score += 0.5 * cost
+        s.scores[j] = score * monitor.rules[j].blamed
     for i in range(count):
         s.scores[s.free[i]] = 0.0
 
@@ -82,15 +88,16 @@ def find_candidates(monitor: Monitor, row: Floats, depth: int, degrees: float, s
             for other in range(len(s.scores)):
                 j = other if s.scores[other] > s.scores[j] else j
             behind = best >= 0 and cost - s.scores[j] > found.costs[best] + 16 * max(1.0, found.costs[best] / q)
-            if s.scores[j] <= 0 or (behind and not curved):
+            # One of several faults may explain little by itself.
+            needed = NEEDED / (degrees + q - len(free)) * (1.0 if attempt or size == depth else 0.25)
+            idle = s.scores[j] < needed * (degrees + cost - s.scores[j])
+            if s.scores[j] <= 0 or ((behind or idle) and not curved):  # a straight relation's scores are exact
                 break
             s.scores[j], free[-1], s.shifts[0] = 0.0, j, curved * (min(max(row[j], rel.low[j]), rel.high[j]) - row[j])
             copy_point(point, trial)
             move(rel, trial, free[-1:], s.shifts)
             left = rebuild(rel, trial, free, weights, 3.0 * q + 10 if size == 1 else math.inf, s.work)
-            # One of several faults may explain little by itself.
-            needed = NEEDED * (degrees + left) / (degrees + q - len(free)) * (1.0 if attempt or size == depth else 0.25)
-            if cost - left < needed:
+            if cost - left < needed * (degrees + left):
                 continue
             for i in range(3):
                 found.tags[count, i] = free[known + i] if i < size else -1

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from covary._numba.linalg import add_product
 from covary.frames import to_rows
-from covary.monitor import faults, likelihood, memory, parameters
-from covary.monitor.decoder import derivatives, residuals
+from covary.monitor import charts, faults, jacobian, likelihood, memory, parameters
+from covary.monitor.decoder import derivatives, evaluate, new_point, residuals
 from covary.rows import Rows
+from covary_training.monitoring.limits import mixing_share
 from tests import plants
 
 
@@ -24,6 +26,45 @@ def filtered(fault, errors, variance):
     faults.begin(fault[0], errors[0], variance)
     for error in errors[1:]:
         faults.update_fault(fault[0], error, variance, 0.1, 0.0)
+
+
+@numba.njit
+def product(vector, matrix, out):
+    add_product(vector, matrix, out)
+
+
+@numba.njit
+def jacobian_products(monitor, point, vector, out):
+    evaluate(monitor.rel, point)
+    jacobian.gradient(monitor, point, vector, out[0])
+    jacobian.squared_norms(monitor, point, vector**2, np.empty_like(vector), out[1])
+
+
+def test_a_product_of_any_shape_stays_in_its_place():
+    random = np.random.default_rng(0)
+    for rows, columns in itertools.product(range(10), range(70)):
+        vector, matrix, out = (random.normal(size=shape) for shape in (rows, (rows, columns), columns + 2))
+        expected = out + np.pad(vector @ matrix, 1)
+        product(vector, matrix, out[1:-1])
+        np.testing.assert_allclose(out, expected, atol=1e-12)
+
+
+def test_products_with_the_jacobian(monitor, reactor):
+    random = np.random.default_rng(0)
+    for model in (monitor, reactor):
+        compiled = parameters.compile_monitor(model.manifest, model.learned, [])
+        point, vector = new_point(compiled.rel), random.normal(size=len(compiled.rel.offset))
+        point.z[:] = 3 * random.normal(size=len(point.z))  # some are clipped
+        jacobian_products(compiled, point, vector, out := np.ones((2, len(point.z))))
+        slopes = derivatives(compiled.rel, point.z)
+        np.testing.assert_allclose(out, [slopes @ vector, slopes**2 @ vector**2], rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_the_share_of_unsettled_rows_is_recovered(share):
+    random = np.random.default_rng(0)
+    x = random.normal(size=20_000) * np.where(random.random(20_000) < share, 5, 1)
+    assert mixing_share(stats.norm.logpdf(x, scale=5) - stats.norm.logpdf(x)) == pytest.approx(share, abs=0.01)
 
 
 def test_densities():
@@ -72,7 +113,9 @@ def test_charts_level_and_drift_on_healthy_rows(monitor):
         spread = spread + (np.minimum((row - level) ** 2, 9 * spread) - spread) / (3 * min(i + 30, 200))
         drift = max(level[:r] @ level[:r] / limits.instant, level[r:] @ level[r:] / limits.distance) ** 0.5
         expected.append([instant, smoothed, shifted, dynamic, row[r:] @ row[r:], drift])
-    np.testing.assert_allclose(np.column_stack([judged.trace, results.drift]), expected, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        np.column_stack([judged.trace[:, : charts.UNSETTLED], results.drift]), expected, rtol=1e-6, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

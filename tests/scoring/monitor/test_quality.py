@@ -5,6 +5,7 @@ import pytest
 
 from covary.events import events
 from covary.frames import to_rows
+from covary_training.reactor import simulate as simulate_reactor
 from tests import plants
 
 NOISE = 0.05
@@ -33,7 +34,7 @@ def plant(request, tmp_path_factory):
 
 def test_healthy_rows_are_flagged_at_about_the_rate_asked_for(plant):
     model, simulate, _ = plant
-    assert plants.flagged(model.score(simulate(8000, 1))).mean() < 0.025
+    assert plants.flagged(model.score(simulate(8000, 1))).mean() < 0.015
 
 
 @pytest.mark.parametrize("kind", ["offset", "drift", "noise", "stuck"])
@@ -102,3 +103,24 @@ def test_a_tag_that_nothing_backs_is_named_by_its_own_past_and_left_as_it_reads(
     assert (out["suspect"] == "lone").all() and out["reason"].str.contains("sensor_or_process").all()
     assert (out["y.status"] == "uncertain").all()
     assert ((out["y.low"] < healthy["y"][102:]) & (healthy["y"][102:] < out["y.high"])).all()
+
+
+@pytest.mark.parametrize(("step", "share"), [(1.5, 0.4), (2.0, 0.9)])
+def test_a_step_in_the_reactors_lone_tag_is_not_taken_on_trust(reactor, step, share):
+    """The steps are five and seven of its usual moves, so the next move hides the smaller one about half the time."""
+    doubted = []
+    for seed in range(1, 21):
+        frame = simulate_reactor(260, seed)
+        frame.loc[frame.index[200] :, "feed_density"] += step
+        doubted.append((reactor.score(frame)["concentration.status"][200:] != "good").mean())
+    assert np.mean(doubted) > share
+
+
+def test_an_analyser_that_holds_its_reading_is_not_blamed_for_its_updates(tmp_path):
+    def plant(rows, seed):
+        frame = plants.linear(rows, seed, memory=0.97)
+        return frame.assign(analyser=plants.factors(rows, seed + 7, 0.97, 1)[::10, 0].repeat(10))
+
+    model = plants.trained(plant(3000, 0), tmp_path).model
+    assert [tag.update_ratio > 3 for tag in model.manifest.tags] == [False] * 10 + [True]
+    assert model.score(plant(4000, 1))["suspect"].str.contains("analyser").mean() < 0.005

@@ -63,8 +63,8 @@ def calibrate(
     found = statistic_limits(trace, alerting.false_alert_rate, count, factors, bool(drift or hidden.any()))
     limits = limits.model_copy(update=found | {"hole": hole, "bend": _bend(rel, z, count)})
     blocks = [_tag_errors(monitor, sample, k) for k, monitor in enumerate(monitors)]
-    held_out_errors, moves = (np.vstack(parts) for parts in zip(*blocks, strict=True))
-    each = iter(tag_limits(held_out_errors, moves, vif(sample.z[sample.sound]).to_numpy(), drift))
+    held_out_errors, moves, changed = (np.vstack(parts) for parts in zip(*blocks, strict=True))
+    each = iter(tag_limits(held_out_errors, moves, changed, vif(sample.z[sample.sound]).to_numpy(), drift))
     tags = tuple(tag.model_copy(update=asdict(next(each))) if tag.related else tag for tag in tags)
     return Calibrated(
         tags, widened(replace(learned, mode_centres=centres, mode_weights=weights), related), limits, drift
@@ -88,12 +88,12 @@ def _trace(
     return np.vstack(traces)
 
 
-def _tag_errors(monitor: MonitorArrays, sample: Sample, block: int) -> tuple[Floats, Floats]:
-    """On one block, each tag's error given the others as they are trained, and given the row before too."""
+def _tag_errors(monitor: MonitorArrays, sample: Sample, block: int) -> tuple[Floats, Floats, Bools]:
+    """On one block: each tag's error given the others, that given the row before too, and whether it has changed."""
     rows = np.flatnonzero(sample.sound & (sample.block == block))
     z, rel, channels = sample.z[rows], monitor.relation(), monitor.channels
     if len(rows) < 2:
-        return z[:0], z[:0]
+        return z[:0], z[:0], z[:0] != 0
     e, slopes = residuals(rel, z), derivatives(rel, z.mean(axis=0))
     if len(rel.inner_bias):
         probed = range(0, len(z), len(z) // PROBED_ROWS + 1)
@@ -101,8 +101,9 @@ def _tag_errors(monitor: MonitorArrays, sample: Sample, block: int) -> tuple[Flo
     else:
         errors = e @ slopes.T / ((slopes**2).sum(axis=1) + 1e-12)
     x, follows = e - e.mean(axis=0), np.diff(sample.segment[rows]) == 0
-    weighted = (x[1:] - channels[CARRY_OVER] * x[:-1])[follows | ~follows.any()] / channels[INNOVATION_VARIANCE]
-    return errors, weighted @ slopes.T / (slopes**2 @ (1 / channels[INNOVATION_VARIANCE]) + 1e-12)
+    pairs, weights = follows | ~follows.any(), 1 / channels[INNOVATION_VARIANCE]
+    weighted = (x[1:] - channels[CARRY_OVER] * x[:-1])[pairs] * weights
+    return errors, weighted @ slopes.T / (slopes**2 @ weights + 1e-12), np.diff(z, axis=0)[pairs] != 0
 
 
 def _bend(rel: Relation, z: Floats, count: int) -> float:

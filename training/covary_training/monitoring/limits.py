@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 from scipy.stats import chi2, norm
 
-from covary.arrays import Floats
-from covary.monitor.charts import DISTANCE, DYNAMIC, INSTANT, SHIFTED, SMOOTHED
+from covary.arrays import Bools, Floats
+from covary.monitor.charts import DISTANCE, DYNAMIC, INSTANT, SHIFTED, SMOOTHED, UNSETTLED
 from covary.monitor.parameters import sudden_limit
 from covary_training.monitoring.weighting import LEAST_NOISE
 
@@ -15,6 +16,7 @@ HELD = 4  # rows for which the deadband and delays hold an alert, for each on wh
 DISTANCE_MARGIN = 1.5  # slow factors are the worst sampled of all, and the tag ranges back this check up
 WANDER_MARGIN = 2.0  # drifts are not independent draws: an overhaul shifts many sensors at once
 LOOSELY_BELOW, REDUNDANT_BELOW = 0.6, 0.45  # rebuild errors, in standard deviations
+EM_STEPS = 30
 COLLINEAR_VIF = 10.0  # the usual mark of a tag that the others explain
 
 
@@ -23,6 +25,7 @@ class TagLimits:
     rebuild_error: float
     offset_limit: float
     redundant: bool
+    update_ratio: float
 
 
 def tail(values: Floats, rate: float) -> float:
@@ -53,19 +56,34 @@ def statistic_limits(trace: Floats, rate: float, residuals: int, factors: int, w
         "shifted": max(tail(trace[:, SHIFTED], share / HELD), nominal),
         "dynamic": max(tail(trace[:, DYNAMIC], share / HELD), lasting),
         "distance": DISTANCE_MARGIN * max(tail(trace[:, DISTANCE], share), float(chi2.isf(share, factors))),
+        "unsettled": mixing_share(trace[:, UNSETTLED]),
     }
 
 
-def tag_limits(errors: Floats, moves: Floats, inflation: Floats, drift: float) -> list[TagLimits]:
-    """From each tag's held-out `errors` and innovations (`moves`) given the others, (n, m) each, and its VIF."""
+def mixing_share(log_ratios: Floats) -> float:
+    """The weight of one density in its mixture with another, by expectation-maximisation.
+
+    One more row is counted for it, since a history of n rows cannot rule out what happens once in n.
+    """
+    log_ratios, share = log_ratios[np.isfinite(log_ratios)], 0.5
+    for _ in range(EM_STEPS):
+        share = float(expit(log_ratios + logit(share)).sum() + 1) / (len(log_ratios) + 1)
+    return share
+
+
+def tag_limits(errors: Floats, moves: Floats, changed: Bools, inflation: Floats, drift: float) -> list[TagLimits]:
+    """From each tag's held-out `errors` and innovations (`moves`) given the others, whether its reading
+    `changed` on those rows, all (n, m), and its VIF."""
     sizes = np.array([_robust_rms(column) for column in errors.T])
     # A wrong repair replaces a true reading, so a tag's large errors count in full here.
     full = np.sqrt(np.mean(errors**2, axis=0))
     redundant = (np.maximum(full, sizes) < REDUNDANT_BELOW) | ((inflation > COLLINEAR_VIF) & (sizes < LOOSELY_BELOW))
     largest = np.quantile(np.abs(moves), 0.999, axis=0)
+    squares = np.minimum(moves**2, largest**2)
+    ratios = (squares * changed).sum(axis=0) / (changed.sum(axis=0) * squares.mean(axis=0) + 1e-30)
     return [
-        TagLimits(float(size), sudden_limit(size, move, drift), bool(backed))
-        for size, move, backed in zip(sizes, largest, redundant, strict=True)
+        TagLimits(float(size), sudden_limit(size, move, drift, backed), bool(backed), max(float(ratio), 1.0))
+        for size, move, backed, ratio in zip(sizes, largest, redundant, ratios, strict=True)
     ]
 
 
