@@ -214,7 +214,8 @@ class _Writing:
             pauses = np.flatnonzero(np.diff(numbers, prepend=episode["last_row"], append=stop) > QUIET_ROWS)
             numbers = numbers[: pauses[0]] if len(pauses) else numbers
             episode["last_row"] = numbers.max(initial=episode["last_row"])
-            if len(numbers := numbers[: MOST_ROWS - episode["rows"]]):
+            fleeting = len(pauses) and episode["rows"] + len(numbers) < LEAST_ROWS  # its pattern would not be kept
+            if len(numbers := numbers[: MOST_ROWS - episode["rows"]]) and not fleeting:
                 rows = Troubled._make(self._values(numbers, name) for name in Troubled._fields)
                 pattern = self._patterns.extended(pattern_of(episode), rows, self._ledger["usual"])
                 episode["rows"], episode["sums"], episode["sketch"] = pattern
@@ -260,7 +261,8 @@ class _Writing:
         if not self._scored:
             return self._tail[name][places]
         old = places.searchsorted(0)
-        return np.concatenate([self._tail[name][places[:old]], self._scored.field(name).take(places[old:], axis=0)])
+        new = self._scored.field(name)[places[old:]]
+        return np.concatenate([self._tail[name][places[:old]], new]) if old else new
 
     def _take(self, numbers: Ints, kind: str = "row") -> Any:
         """Whole records of such rows."""
@@ -275,7 +277,7 @@ class _Writing:
             if self._scored and old < len(numbers):
                 new, places = records[old:], places[old:]
                 for name in FROM_ROWS[kind]:
-                    new[name] = self._scored.field(name).take(places, axis=0)
+                    new[name] = self._scored.field(name)[places]
         return records
 
 
