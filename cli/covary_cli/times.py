@@ -8,6 +8,7 @@ import click
 
 TIME_HELP = "ISO 8601 with a zone, or seconds since 1970."
 SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d)")
+_COUNTED = 1e8  # as on the live page
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -33,4 +34,6 @@ def exact(seconds: float) -> str:
 
 
 def to_the_second(seconds: float) -> str:
-    return exact(math.floor(seconds))
+    """Rows that come without times are counted from zero, and have no date."""
+    whole = math.floor(seconds)
+    return f"+{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}" if 0 <= whole < _COUNTED else exact(whole)

@@ -78,8 +78,14 @@ class Labels:
         self._registry, self._store = registry, store
 
     async def of(self, served: ServedModel) -> KnownFaults:
-        (items,) = await self._store.items(UnitKey(served.name, ""), [LABELS])
         known = self.known.get(served.name)
+        (items,) = await self._store.items(UnitKey(served.name, ""), [LABELS])
+        # Even a deleted label leaves a trace, so one that is missing was lost by the store.
+        present = dict(items)
+        if known and (lost := [item for item in known.items if item[0] not in present]):
+            for number, data in lost:
+                await self._store.put_label(served.name, number, data)
+            items = sorted([*items, *lost])
         if known is None or known.served is not served or known.items != items:
             known = self.known[served.name] = await asyncio.to_thread(KnownFaults, served, items)
         return known

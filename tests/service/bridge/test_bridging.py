@@ -10,7 +10,6 @@ from click.testing import CliRunner
 import covary
 from covary.rows import Rows
 from covary_cli.main import main
-from tests.service import plant
 from tests.service.bridge.control_system import NAMESPACE, OUTPUTS, PERIOD, Bridge, settings, steady, write_config
 from tests.service.processes import until
 
@@ -34,7 +33,7 @@ def test_a_day_in_the_life(dcs, service, quick_models, tmp_path):
         assert dcs.value("concentration") == pytest.approx(wanted[0], rel=1e-3)
         assert dcs.value("concentration.low") == pytest.approx(wanted[2], rel=1e-3)
         assert {dcs.code(name) for name in OUTPUTS} == {"Good"}
-        assert dcs.value("model_version") == plant.model().version
+        assert dcs.value("model_version") == model.version
 
         dcs.set("feed_flow", 500.0, "UncertainSensorNotAccurate")
         until(lambda: dcs.value("suspect") == "feed_flow")

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from redis import Redis as RedisClient
 
 from covary.frames import to_rows
 from covary_cli.main import main
@@ -42,7 +43,7 @@ def cited(client, unit):
 def test_history_and_labels_outlive_a_kill_a_new_model_and_the_unit_itself(tmp_path, store):
     models = plant.install(tmp_path / "models" / "reactor")
     with ExitStack() as stack:
-        options = ["--state", stack.enter_context(Redis(tmp_path)).url] if store == "redis" else []
+        options = ["--state", url := stack.enter_context(Redis(tmp_path)).url] if store == "redis" else []
         server = stack.enter_context(Server(models, tmp_path / "server", "--history-scale", 0.5, *options))
         client = stack.enter_context(server.client(operator="shift B"))
         rows = feed(client, "A", 21, "pressure", 20.0)
@@ -57,6 +58,11 @@ def test_history_and_labels_outlive_a_kill_a_new_model_and_the_unit_itself(tmp_p
         assert kinds == ["model_change", *["event"] * (len(kinds) - 4), "lab", "command", "label"]
         assert [entry.id for entry in before.entries] == list(range(1, len(kinds) + 1))
         assert before.trend[-1].estimates[TARGET].value == estimate and before.entries[-1].time == rows.times[-1]
+
+        if store == "redis":  # it loses the label, and the server writes it back
+            with RedisClient.from_url(url) as redis:
+                assert redis.delete(*redis.keys("*:labels")) == 1
+            assert client.labels("reactor") == [label]
 
         server.kill()
         shutil.rmtree(models / "reactor")  # the model of an earlier release stands for a retrained one
@@ -145,6 +151,9 @@ def test_the_morning_s_questions_on_the_command_line(server, client, unit, tmp_p
     assert rows.values[160, plant.model().schema.position("outlet_temp")] in around[1:-1]
     run(server, "unit", "history", "reactor", unit, "-o", tmp_path / "all.json")
     assert set(json.loads((tmp_path / "all.json").read_text())) == {"entries", "trend"}
+
+    client.score("reactor", plant.table(plant.faulty()._replace(times=None)), unit=f"{unit} untimed")
+    assert "+0:20:00  suspect" in run(server, "unit", "history", "reactor", f"{unit} untimed")
 
     feed(client, f"{unit} healthy", 22, rows=30)
     for words, cause in (

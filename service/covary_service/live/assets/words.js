@@ -186,7 +186,8 @@ export function verdict(unit) {
     [headline, advice] = aboutSuspects(suspects, unit.suspects.length, unrepaired);
   if (worst === "extrapolation" && outside) advice = `Out of range: ${outside}. ${advice}`;
   if (worst === "out_of_service" && out) headline = `Out of service as planned: ${out}`;
-  const also = others.map((name) => TROUBLES[name][0]);
+  const told = worst === "suspects" && suspects.length === 1 ? "sensor_or_process" : "";
+  const also = others.filter((name) => name !== told).map((name) => TROUBLES[name][0]);
   return [headline, advice + (also.length ? ` Also: ${also.join(", ").toLowerCase()}.` : "")];
 }
 
