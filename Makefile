@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test lint test-servers test-browser test-office test-deploy test-image soak reactor constraints \
-	bench-quality bench-training bench-serving bench-reading bench-speed
+	bench-quality bench-training bench-serving bench-faults bench-reading bench-speed
 
 demo: .venv/.run
 	$(BIN)/covary demo
@@ -41,6 +41,8 @@ bench-training: .venv/.test
 	$(BIN)/python -m benchmarks.nlfa || status=1; exit $$status
 bench-serving: .venv/.servers
 	$(BIN)/python -m benchmarks.serving --data $(DATA)
+bench-faults: .venv/.test
+	$(BIN)/python -m benchmarks.known_faults $(if $(DATA),--data $(DATA))
 bench-reading: .venv/.test
 	$(BIN)/python -m benchmarks.reading
 bench-speed: .venv/.test
