@@ -9,13 +9,17 @@ from typing import Any
 from google.protobuf.json_format import MessageToJson
 
 from covary.files import replacing
+from covary.text import ALERT_NAMES
+from covary.text import table as aligned
 from covary_cli.times import exact, to_the_second
 from covary_service.v1 import covary_pb2 as pb
 
 _ENTRY_COLUMNS = ["id", "time", "recorded", "model_version", "kind", "change", "cause", "name", "value", "who", "note"]
 _ENTRY_COLUMNS += ["known_fault", "likeness", "description"]
 _ENDINGS = {"suspect": "trusted again", "upset": "upset ended"}
+_ENDINGS |= {kind: f"alert cleared: {name}" for kind, name in ALERT_NAMES.items()}
 _BEGINNINGS = {"suspect": "suspect", "upset": "upset began", "acceptance": "accepted as normal"}
+_BEGINNINGS |= {kind: f"alert raised: {name}" for kind, name in ALERT_NAMES.items()}
 
 Table = tuple[Sequence[str], list[dict[str, Any]]]  # the columns, and the rows
 
@@ -24,8 +28,8 @@ def status_name(status: int) -> str:
     return str(pb.Status.Name(status)).removeprefix("STATUS_").lower()
 
 
-def line(entry: pb.HistoryEntry) -> str:
-    return f"{entry.id:>5}  {to_the_second(entry.time)}  {_description(entry)}"
+def lines(entries: Sequence[pb.HistoryEntry]) -> Iterator[str]:
+    return aligned(("id", "time", "what"), ((str(e.id), to_the_second(e.time), _description(e)) for e in entries))
 
 
 def command_words(done: pb.LoggedCommand) -> str:
@@ -143,9 +147,9 @@ def _description(entry: pb.HistoryEntry) -> str:
 
 def _event_words(event: pb.Event, time: float) -> Iterator[str]:
     if event.raised:
-        yield f"{_BEGINNINGS.get(event.kind, f'{event.kind} alert raised')}, {cause_words(event)}"
+        yield f"{_BEGINNINGS[event.kind]}, {cause_words(event)}"
     else:
-        yield f"{_ENDINGS.get(event.kind, f'{event.kind} alert cleared')}, {cause_words(event)}"
+        yield f"{_ENDINGS[event.kind]}, {cause_words(event)}"
     if event.HasField("onset") and event.onset < time:
         yield f"since {to_the_second(event.onset)}"
     if event.HasField("known_fault"):

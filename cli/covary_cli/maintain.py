@@ -18,6 +18,7 @@ from covary_cli.options import (
     reading_options,
     unit_column_option,
 )
+from covary_cli.output import json_option, tell
 from covary_cli.progress import show_progress
 
 
@@ -52,6 +53,7 @@ def evidence_options(command: Command) -> Command:
 @period_options
 @click.option("--check", multiple=True, type=FILE, help="Other rows to try the new limits on. Repeat for several.")
 @click.option("-o", "--output", required=True, type=FOLDER, help="The new bundle's folder.")
+@json_option
 @reading_options
 def rebaseline(
     bundle: Path,
@@ -60,6 +62,7 @@ def rebaseline(
     end: str | None,
     check: tuple[Path, ...],
     output: Path,
+    as_json: bool,
     reading: dict[str, Any],
 ) -> None:
     """Set BUNDLE's limits anew on a period of FILES that you approve as normal, and say what that gains and costs.
@@ -77,15 +80,17 @@ def rebaseline(
     announce_compiling(show_progress)
     others = DataFiles(check, reading) if check else None
     review = baseline.rebaseline(load(bundle), DataFiles(files, reading, start, end), output, others, bundle / CONFIG)
-    click.echo("\n".join([*review.lines(), f"Wrote {output} (version {review.candidate.version}), with {REPORT}."]))
+    wrote = f"Wrote {output} (version {review.candidate.version}), with {REPORT}."
+    tell(as_json, review.facts(), [*review.lines(), wrote])
 
 
 @click.command()
 @click.argument("folder", metavar="LIVE", type=FOLDER)
 @click.argument("candidate", type=FOLDER)
 @output_option("Write the comparison as an .html page too.", required=False)
+@json_option
 @evidence_options
-def compare(folder: Path, candidate: Path, sources: Any, output: Path | None) -> None:
+def compare(folder: Path, candidate: Path, sources: Any, output: Path | None, as_json: bool) -> None:
     """Set the LIVE and the CANDIDATE bundle side by side, on the rows of FILES that neither has learned.
 
     It recommends as `covary promote` does, and changes nothing.
@@ -97,7 +102,7 @@ def compare(folder: Path, candidate: Path, sources: Any, output: Path | None) ->
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise click.ClickException(f"a report is a web page; name it {output.stem}.html, not {output.name}")
     review = promotion.review(load(folder), load(candidate), sources)
-    click.echo("\n".join(review.lines()))
+    tell(as_json, review.facts(), review.lines())
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         replace_file(output, promotion.page(review, folder.resolve().name))

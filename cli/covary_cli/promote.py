@@ -1,5 +1,6 @@
 """Changing what a model's folder serves: `covary promote`, `retrain`, `rollback`, `versions` and `shadow`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import click
 
 from covary_cli.maintain import evidence_options
 from covary_cli.options import FILE, FOLDER, Command, files_argument, lab_delay_option, reading_options
+from covary_cli.output import json_option, tell
 from covary_cli.progress import show_progress
 
 if TYPE_CHECKING:
@@ -32,8 +34,9 @@ def _signature(command: Command) -> Command:
 @click.option("--force", is_flag=True, help="Promote it against the recommendation. The history says so.")
 @_signature
 @_keep
+@json_option
 @evidence_options
-def promote(candidate: Path, folder: Path, sources: Any, **options: Any) -> None:
+def promote(candidate: Path, folder: Path, sources: Any, as_json: bool, **options: Any) -> None:
     """Put CANDIDATE into service in MODEL_FOLDER, if it is fit and no worse on rows of FILES that neither has learned.
 
     Otherwise nothing changes, and the exit status is 1. The version that it replaces is kept, for `covary rollback`.
@@ -43,12 +46,13 @@ def promote(candidate: Path, folder: Path, sources: Any, **options: Any) -> None
     from covary_training.maintenance import promotion
 
     if version_in(folder) and version_in(folder) == version_in(candidate) and not options["force"]:
-        click.echo(f"Version {load(folder).version} is in {folder} already.")
+        tell(as_json, {"review": None, "change": None}, [f"Version {load(folder).version} is in {folder} already."])
         return
-    change = promotion.promote(candidate, folder, sources, say=click.echo, **options)[1]
+    review, change = promotion.promote(candidate, folder, sources, say=partial(click.echo, err=as_json), **options)
+    if as_json or change:
+        tell(as_json, {"review": review.facts(), "change": change}, [_announced(folder, change)] if change else [])
     if change is None:
         raise click.ClickException(f"{folder} is unchanged; --force promotes the candidate anyway")
-    _announce(folder, change)
 
 
 @click.command()
@@ -67,8 +71,9 @@ def promote(candidate: Path, folder: Path, sources: Any, **options: Any) -> None
 @lab_delay_option
 @_signature
 @_keep
+@json_option
 @reading_options
-def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], **options: Any) -> None:
+def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Train a candidate on FILES, compare it with the model in MODEL_FOLDER, and promote it if it is no worse.
 
     The exit status is 0 whichever model wins, and 1 if training failed or the comparison left a point open.
@@ -78,9 +83,10 @@ def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], **op
     from covary_training.maintenance import retraining
 
     announce_compiling(show_progress)
-    data = DataFiles(files, reading)
-    if change := retraining.retrain(folder, data, say=click.echo, progress=show_progress, **options):
-        _announce(folder, change)
+    say = partial(click.echo, err=as_json)
+    change = retraining.retrain(folder, DataFiles(files, reading), say=say, progress=show_progress, **options)
+    if as_json or change:
+        tell(as_json, {"change": change}, [_announced(folder, change)] if change else [])
 
 
 @click.command()
@@ -91,17 +97,19 @@ def rollback(folder: Path, to: str | None, who: str | None, why: str) -> None:
     """Put the version before back into service. Given again, it goes further back."""
     from covary.bundle import versions as kept
 
-    _announce(folder, kept.rollback(folder, to, who, why))
+    click.echo(_announced(folder, kept.rollback(folder, to, who, why)))
 
 
 @click.command()
 @_folder
 @click.argument("version", required=False)
-def versions(folder: Path, version: str | None) -> None:
+@json_option
+def versions(folder: Path, version: str | None, as_json: bool) -> None:
     """List the versions of a model, or give the record of one VERSION, with the paths of its bundle and report."""
     from covary.bundle import listing
 
-    click.echo("\n".join(listing.one_version(folder, version) if version else listing.every_version(folder)))
+    lines = listing.one_version(folder, version) if version else listing.every_version(folder)
+    tell(as_json, listing.facts(folder, version), lines)
 
 
 @click.group()
@@ -126,7 +134,7 @@ def start(candidate: Path, folder: Path, who: str | None, why: str) -> None:
     Translation(live.schema, model.schema)  # which refuses tags that the server could not give it
     if live.version == model.version:
         raise click.ClickException(f"version {live.version} is the one in service")
-    _announce(folder, kept.start_shadow(candidate, folder, model.version, who, why))
+    click.echo(_announced(folder, kept.start_shadow(candidate, folder, model.version, who, why)))
 
 
 @shadow.command()
@@ -138,9 +146,8 @@ def stop(folder: Path) -> None:
     click.echo(f"Version {kept.stop_shadow(folder)} is no longer the shadow of {folder}.")
 
 
-def _announce(folder: Path, change: "Change") -> None:
+def _announced(folder: Path, change: "Change") -> str:
     if change.action == "shadow":
-        click.echo(f"Version {change.version} is now the shadow of {folder}.")
-        return
-    kept = f" It replaces {change.replaces}, which is kept." if change.replaces not in (None, change.version) else ""
-    click.echo(f"Version {change.version} is now in {folder}{', by force' * change.forced}.{kept}")
+        return f"Version {change.version} is now the shadow of {folder}."
+    kept = f" It replaces {change.replaces}, which is kept." * (change.replaces not in (None, change.version))
+    return f"Version {change.version} is now in {folder}{', by force' * change.forced}.{kept}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from covary.text import printable
 from covary_cli.options import (
     FOLDER,
     Command,
@@ -17,10 +18,12 @@ from covary_cli.options import (
     reading_options,
     unit_column_option,
 )
+from covary_cli.output import json_option, tell
 from covary_cli.progress import show_progress
 
 if TYPE_CHECKING:
     from covary import Model
+    from covary_training.evaluation.period import Period
 
 
 def _backtest_command(output: str) -> Callable[[Command], click.Command]:
@@ -33,7 +36,7 @@ def _backtest_command(output: str) -> Callable[[Command], click.Command]:
         )(command)
         command = period_options(lab_delay_option(output_option(output)(reading_options(command))))
         command = click.option("--unit", metavar="ID", help="Only this one of several units.")(command)
-        command = unit_column_option(command)
+        command = json_option(unit_column_option(command))
         return click.command(click.argument("bundle", type=FOLDER)(files_argument(command)))
 
     return decorate
@@ -47,6 +50,7 @@ def score(
     lab_delay: int | str | None,
     output: Path,
     accept_after: int | None,
+    as_json: bool,
     columns: tuple[str, ...],
     **selection: Any,
 ) -> None:
@@ -55,8 +59,7 @@ def score(
     from covary_training.evaluation.period import score_files
 
     model = _load(bundle, accept_after)
-    lines = score_files(model, DataFiles(files, **selection), output, lab_delay, columns)
-    click.echo("\n".join([*lines, f"Wrote {output}. The model's version is {model.version}."]))
+    _tell(as_json, model, score_files(model, DataFiles(files, **selection), output, lab_delay, columns), output)
 
 
 @_backtest_command(output="An .html file.")
@@ -66,6 +69,7 @@ def report(
     lab_delay: int | str | None,
     output: Path,
     accept_after: int | None,
+    as_json: bool,
     **selection: Any,
 ) -> None:
     """Score FILES, and write one offline page on how the model and the sensors did."""
@@ -73,7 +77,14 @@ def report(
 
     model = _load(bundle, accept_after)
     period = write_period_report(model, bundle.resolve().name, files, output, lab_delay=lab_delay, **selection)
-    click.echo("\n".join([*period.lines(), f"Wrote {output}."]))
+    _tell(as_json, model, {selection["unit"]: period}, output)
+
+
+def _tell(as_json: bool, model: "Model", periods: dict[str | None, "Period"], output: Path) -> None:
+    units = [{"unit": unit} | period.facts() for unit, period in periods.items()]
+    lines = [f"{unit}: {line}" if unit else line for unit, period in periods.items() for line in period.lines()]
+    lines.append(f"Wrote {output}. The model's version is {model.version}.")
+    tell(as_json, {"version": model.version, "output": output, "units": units}, map(printable, lines))
 
 
 def _load(bundle: Path, accept_after: int | None) -> "Model":

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from covary.text import table
 from covary_cli.options import connection_options
+from covary_cli.output import json_option, tell
 from covary_cli.times import to_the_second
 
 if TYPE_CHECKING:
@@ -17,8 +19,9 @@ _HEADINGS = ("MODEL", "UNIT", "TAG", "STATE", "OFFSET", "PER DAY", "SINCE", "CON
 @click.argument("model", default="")
 @click.argument("unit", default="")
 @click.option("--limit", type=click.IntRange(1, 2**31), default=50, show_default=True, help="The most lines to show.")
+@json_option
 @connection_options
-def sensors(model: str, unit: str, limit: int, connection: dict[str, Any]) -> None:
+def sensors(model: str, unit: str, limit: int, as_json: bool, connection: dict[str, Any]) -> None:
     """Rank the instruments of all units, or of one MODEL or UNIT, by what their offsets cost the estimates.
 
     Drift that is still under the alert limit is listed too. A cost of 1 is an estimate's whole expected error.
@@ -27,15 +30,9 @@ def sensors(model: str, unit: str, limit: int, connection: dict[str, Any]) -> No
 
     with Client(**connection) as client:
         reply = client.sensors(model, unit, limit)
-    if not reply.total:
-        click.echo("No instrument is suspect or shows an offset.")
-        return
-    lines = [_HEADINGS, *map(_cells, reply.instruments)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for cells in lines:
-        click.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
-    if reply.total > limit:
-        click.echo(f"{reply.total - limit:,} more; raise --limit to see them.")
+    lines = [*table(_HEADINGS, map(_cells, reply.instruments))]
+    lines += [f"{reply.total - limit:,} more; raise --limit to see them."] * (reply.total > limit)
+    tell(as_json, reply, lines if reply.total else ["No instrument is suspect or shows an offset."])
 
 
 def _cells(each: "Instrument") -> tuple[str, ...]:

@@ -1,11 +1,13 @@
 """`covary train` and `covary train-many`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from covary_cli.options import FILE, FOLDER, files_argument, reading_options, unit_column_option
+from covary_cli.output import json_option, tell
 from covary_cli.progress import say, show_progress
 
 # Those of covary_training.soft_sensor.settings, which is too heavy to import for --help.
@@ -24,6 +26,8 @@ force_option = click.option("--force", is_flag=True, help="Write a model even if
 @unit_column_option
 @click.option("-o", "--output", required=True, type=FOLDER, help="The bundle's folder, such as models/NAME.")
 @force_option
+@click.option("-v", "--verbose", is_flag=True, help="Also say what the models are made of.")
+@json_option
 @reading_options
 def train(
     files: tuple[Path, ...],
@@ -34,6 +38,8 @@ def train(
     unit_column: str | None,
     output: Path,
     force: bool,
+    verbose: bool,
+    as_json: bool,
     reading: dict[str, Any],
 ) -> None:
     """Learn a model from historian FILES. With no target it only validates sensors.
@@ -42,18 +48,20 @@ def train(
     """
     from covary._numba.jit import announce_compiling
     from covary_training import pipeline
-    from covary_training.report.summary import summary
+    from covary_training.report.summary import facts, summary
 
     announce_compiling(show_progress)
     options: dict[str, Any] = {"ignore": ignore, "config": config, "reading": reading, "progress": show_progress}
-    options |= {"model": model, "unit_column": unit_column}
+    options |= {"model": model, "unit_column": unit_column, "understood": partial(say, err=True)}
     try:
-        click.echo(summary(pipeline.train(files, targets, output=output, force=force, understood=say, **options)))
+        trained = pipeline.train(files, targets, output=output, force=force, **options)
     except pipeline.NotFitToDeploy as refusal:
-        click.echo(summary(refusal.trained))
+        trained = refusal.trained
+    tell(as_json, facts(trained), summary(trained, verbose))
+    if not trained.model.version:
         raise click.ClickException(
             f"the verdict is FAIL, so no model was written to {output}; --force writes it anyway"
-        ) from refusal
+        )
 
 
 @click.command("train-many")
@@ -62,13 +70,16 @@ def train(
 @click.option("--jobs", type=click.IntRange(1), help="Models at a time; default: one per core.")
 @click.option("--dask", metavar="ADDRESS", help="Train on the Dask cluster with this scheduler.")
 @force_option
-def train_many(config: Path, output: Path, jobs: int | None, dask: str | None, force: bool) -> None:
+@json_option
+def train_many(config: Path, output: Path, jobs: int | None, dask: str | None, force: bool, as_json: bool) -> None:
     """Train every model that CONFIG lists. A rerun skips those whose files and settings have not changed."""
     from covary_training import batch
 
-    failed = 0
+    outcomes = []
     for outcome in batch.train_many(config, output, jobs=jobs or -1, dask=dask, force=force):
-        click.echo(f"{outcome.name}: {outcome.state}. {outcome.text}")
-        failed += outcome.state == "failed"
-    if failed:
+        click.echo(f"{outcome.name}: {outcome.state}. {outcome.text}", err=as_json)
+        outcomes.append(outcome)
+    if as_json:
+        tell(as_json, {"models": outcomes}, ())
+    if failed := sum(outcome.state == "failed" for outcome in outcomes):
         raise click.ClickException(f"{failed} failed; the others are written")

@@ -5,13 +5,15 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from covary.text import ALERT_NAMES, table
 from covary_cli.options import connection_options, output_option, period_options, reading_options
+from covary_cli.output import json_option, tell
 from covary_cli.times import SPAN, TIME_HELP, exact, read_span, read_time, to_the_second
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ def _on_unit(action: Callable[..., "Unit | None"]) -> click.Command:
 
         with Client(**connection, operator=operator) as client:
             if (unit := action(client, **arguments)) is not None:
-                _show(unit)
+                click.echo("\n".join(described(unit)))
 
     command = _operator(connection_options(run))
     command = click.argument("model")(click.argument("unit")(command))
@@ -59,26 +61,34 @@ def _on_unit(action: Callable[..., "Unit | None"]) -> click.Command:
 
 @group.command("list")
 @click.argument("model", default="")
+@json_option
 @connection_options
-def list_units(model: str, connection: dict[str, Any]) -> None:
+def list_units(model: str, as_json: bool, connection: dict[str, Any]) -> None:
     """List the units that the server has scored lately."""
     from covary_cli.history import status_name
     from covary_service import Client
 
     with Client(**connection) as client:
-        for entry in client.units(model):
-            status = (
-                status_name(entry.last_row.status) if entry.HasField("last_row") else "no row since the server started"
-            )
-            suspects = "|".join(suspect.tag for suspect in entry.last_row.suspects)
-            fields = (entry.model, entry.unit, to_the_second(entry.last_arrival), status, suspects)
-            click.echo("\t".join(fields).rstrip())
+        units = list(client.units(model))
+    rows = (
+        (
+            each.model,
+            each.unit,
+            to_the_second(each.last_arrival),
+            status_name(each.last_row.status) if each.HasField("last_row") else "no row since the server started",
+            ", ".join(suspect.tag for suspect in each.last_row.suspects),
+        )
+        for each in units
+    )
+    tell(as_json, {"units": units}, table(("model", "unit", "last call", "status", "suspects"), rows))
 
 
 @_on_unit
-def show(client: "Client", model: str, unit: str) -> "Unit":
+@json_option
+def show(client: "Client", model: str, unit: str, as_json: bool) -> None:
     """Show the estimates, the standing alerts and their causes, the lab bias, overrides and latest commands."""
-    return client.unit(model, unit)
+    found = client.unit(model, unit)
+    tell(as_json, found, described(found))
 
 
 def _since(text: str) -> dict[str, Any]:
@@ -97,6 +107,7 @@ def _since(text: str) -> dict[str, Any]:
 @click.option("--trend", is_flag=True, help="Give the trend of estimates and indices instead.")
 @click.option("--event", type=click.IntRange(1, 2**62), metavar="ID", help="Give the tags around this event instead.")
 @output_option("A .csv file; or a .json file, which has the entries and the trend.", required=False)
+@json_option
 def history(
     client: "Client",
     model: str,
@@ -105,6 +116,7 @@ def history(
     trend: bool,
     event: int | None,
     output: Path | None,
+    as_json: bool,
 ) -> None:
     """List the unit's alerts, suspects, lab results, commands and changes of model, with the known faults they cite."""
     from covary_cli import history as words
@@ -119,14 +131,14 @@ def history(
     )
     if event and not found.rows:
         raise click.ClickException(f"no rows are kept for event {event}: it ends something, or is too old")
-    table = (words.onset_table if event else words.trend_table if trend else words.entry_table)(found)
+    rows = (words.onset_table if event else words.trend_table if trend else words.entry_table)(found)
     if output:
-        words.write(found, table, output)
-        click.echo(f"Wrote {output}")
+        words.write(found, rows, output)
+        tell(as_json, found, [f"Wrote {output}"])
     elif event or trend:
-        click.echo(words.as_csv(table), nl=False)
+        tell(as_json, found, [words.as_csv(rows).removesuffix("\n")])
     else:
-        click.echo("\n".join(map(words.line, found.entries)) or "Nothing has happened in that time.")
+        tell(as_json, found, words.lines(found.entries) if found.entries else ["Nothing has happened in that time."])
 
 
 @_on_unit
@@ -152,27 +164,21 @@ def label(client: "Client", model: str, unit: str, words: tuple[str, ...], note:
 @group.command()
 @click.argument("model")
 @click.option("--delete", metavar="ID", help="Delete this label.")
+@json_option
 @_operator
 @connection_options
-def labels(model: str, delete: str | None, operator: str | None, connection: dict[str, Any]) -> None:
+def labels(model: str, delete: str | None, as_json: bool, operator: str | None, connection: dict[str, Any]) -> None:
     """List a model's known faults."""
     from covary_service import Client
 
     with Client(**connection, operator=operator) as client:
         if delete is not None:
-            click.echo(f'Deleted "{client.delete_label(model, delete).text}".')
+            deleted = client.delete_label(model, delete)
+            tell(as_json, deleted, [f'Deleted "{deleted.text}".'])
             return
-        for each in client.labels(model):
-            fields = (
-                each.id,
-                each.text,
-                each.unit,
-                f"event {each.event}",
-                to_the_second(each.time),
-                each.who,
-                each.note,
-            )
-            click.echo("\t".join(fields).rstrip())
+        known = list(client.labels(model))
+    rows = ((k.id, k.text, k.unit, str(k.event), to_the_second(k.time), k.who, k.note) for k in known)
+    tell(as_json, {"labels": known}, table(("label", "text", "unit", "event", "time", "by", "note"), rows))
 
 
 @_on_unit
@@ -324,51 +330,49 @@ def forget(client: "Client", model: str, unit: str) -> None:
         raise click.ClickException(f"model {model!r} has no unit {unit!r}")
 
 
-def _show(unit: "Unit") -> None:
+def described(unit: "Unit") -> Iterator[str]:
     from covary_cli.history import command_words
 
-    click.echo(f"model version {unit.model_version}")
+    yield (f"model version {unit.model_version}")
     if unit.HasField("last_row"):
-        _show_present(unit)
+        yield from _present(unit)
     if unit.state_lost:
-        click.echo("state lost: check the bias and overrides, then send a lab result or run `covary unit confirm`")
+        yield ("state lost: check the bias and overrides, then send a lab result or run `covary unit confirm`")
     for bias in unit.biases:
         marks = " (frozen)" * bias.frozen + " (at its limit)" * bias.at_limit
         error = f"{bias.error:.4g}" if bias.HasField("error") else "not known yet"
-        click.echo(f"{bias.target}: bias {bias.bias:.6g}{marks}")
-        click.echo(f"  error against the lab {error}; in training {bias.expected_error:.4g}")
+        yield (f"{bias.target}: bias {bias.bias:.6g}{marks}")
+        yield (f"  error against the lab {error}; in training {bias.expected_error:.4g}")
         for result in bias.results:
-            click.echo(f"  {exact(result.sampled_at)}  {result.value:.6g}  {result.outcome}")
+            yield (f"  {exact(result.sampled_at)}  {result.value:.6g}  {result.outcome}")
     for tag, expiry in sorted(unit.overrides.out_of_service.items()):
-        click.echo(f"{tag}: out of service until {to_the_second(expiry)}")
+        yield (f"{tag}: out of service until {to_the_second(expiry)}")
     for tag, offset in sorted(unit.overrides.offsets.items()):
-        click.echo(f"{tag}: offset {offset:.6g}")
+        yield (f"{tag}: offset {offset:.6g}")
     for done in unit.commands:
-        click.echo(f"{to_the_second(done.when)}  {command_words(done)}")
+        yield (f"{to_the_second(done.when)}  {command_words(done)}")
 
 
-def _show_present(unit: "Unit") -> None:
+def _present(unit: "Unit") -> Iterator[str]:
     from covary_cli.history import cause_words, citation_words, status_name
     from covary_service.v1.covary_pb2 import Reason
 
     row = unit.last_row
     reasons = ", ".join(Reason.Name(reason).removeprefix("REASON_").lower() for reason in row.reasons)
-    click.echo(f"last row {exact(row.time)}: {status_name(row.status)}" + f" ({reasons})" * bool(reasons))
+    yield (f"last row {exact(row.time)}: {status_name(row.status)}" + f" ({reasons})" * bool(reasons))
     for target, estimate in sorted(row.estimates.items()):
         value = f"{estimate.value:.6g} (90% within {estimate.low:.6g} to {estimate.high:.6g})"
-        click.echo(
-            f"{target}: estimate {'none' if math.isnan(estimate.value) else value}, {status_name(estimate.status)}"
-        )
+        yield (f"{target}: estimate {'none' if math.isnan(estimate.value) else value}, {status_name(estimate.status)}")
     for entry in unit.alerts:
         raised = f"since {to_the_second(entry.time)}" + f" (event {entry.id})" * bool(entry.id)
-        click.echo(f"{entry.event.kind} alert {raised}, {cause_words(entry.event)}".rstrip(", "))
+        yield (f"alert: {ALERT_NAMES[entry.event.kind]} {raised}, {cause_words(entry.event)}".rstrip(", "))
     if not unit.alerts:
-        click.echo("no alert stands")
+        yield ("no alert stands")
     for suspect in row.suspects:
         if suspect.tag not in unit.overrides.out_of_service:
             parts = [suspect.fault.replace("_", " ") + f" of {suspect.offset:+.4g}" * (suspect.fault in _SIZED)]
             parts += [f"{suspect.probability:.0%} likely"] * (suspect.probability < 1)
             parts += [f"should read {suspect.corrected:.6g}"] * math.isfinite(suspect.corrected)
-            click.echo(f"{suspect.tag}: suspect, {', '.join(parts)}")
+            yield (f"{suspect.tag}: suspect, {', '.join(parts)}")
     if unit.HasField("known_fault"):
-        click.echo(f"known fault: {citation_words(unit.known_fault)}")
+        yield (f"known fault: {citation_words(unit.known_fault)}")

@@ -68,8 +68,8 @@ def fleet() -> list[Any]:
     return [
         number("Live units", "Units that a server has series for.", count(age)),
         number("Not good", "Units whose last row was uncertain or bad.", count(f"{each('status')} > 0"), alarm=1),
-        number("Collinearity alerts", "Standing now.", count(f"{each('collinearity_alert')} == 1"), alarm=1),
-        number("Extrapolation alerts", "Standing now.", count(f"{each('extrapolation_alert')} == 1"), alarm=1),
+        number("Sensors disagree", "Alerts now.", count(f"{each('collinearity_alert')} == 1"), alarm=1),
+        number("Outside the training range", "Alerts now.", count(f"{each('extrapolation_alert')} == 1"), alarm=1),
         number("Suspect tags", "Judged failed or missing now.", count(suspects), alarm=1),
         number("Silent units", "No new row for five minutes.", count(f"{age} > 300"), alarm=1),
         units,
@@ -115,8 +115,14 @@ def unit() -> list[Any]:
     }
     return [
         per_target("estimate", "With its 90% interval.", **estimates).override_by_regexp("/low|high/", dashed),
-        trend("Collinearity", "Above 1, the tags have left their relations.", index("collinearity"), limit=1, width=12),
-        trend("Extrapolation", "Above 1, the row is outside training.", index("extrapolation"), limit=1, width=12),
+        trend("Sensors disagree", "The collinearity index; its limit is 1.", index("collinearity"), limit=1, width=12),
+        trend(
+            "Outside the training range",
+            "The extrapolation index; its limit is 1.",
+            index("extrapolation"),
+            limit=1,
+            width=12,
+        ),
         trend("Drift", "Above 1, retrain soon.", index("drift"), limit=1, width=12),
         trend(
             "Process change",

@@ -26,7 +26,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: covary, model: m, unit: u, severity: warning}
             exp_annotations:
-              summary: "m/u: the tags have left their learned relations"
+              summary: "m/u: sensors disagree"
               description: "The collinearity index is now 3.25; its limit is 1. Suspect: TI-1."
               action: Have any suspect instrument checked. If there is none, look for an upset, and go by the lab meanwhile.
               runbook_url: docs/runbook.md#covarycollinearityviolation
@@ -102,7 +102,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: covary, model: m, severity: warning}
             exp_annotations:
-              summary: "m/(no unit): outside the region that the model was trained on"
+              summary: "m/(no unit): outside the training range"
               description: "Alerts in two minutes: 3."
               action: &retrain Go by the lab, and sample more often. If the plant is to stay here, retrain with these rows.
               runbook_url: docs/runbook.md#covaryextrapolation
@@ -121,7 +121,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: covary, model: m, unit: '6" \ {{x}}', severity: warning}
             exp_annotations:
-              summary: 'm/6" \ {{x}}: outside the region that the model was trained on'
+              summary: 'm/6" \ {{x}}: outside the training range'
               description: >-
                 The extrapolation index is now 2; its limit is 1.
                 cold is -3 past its training range. flow is +12 past its training range.

@@ -1,5 +1,7 @@
 """The commands, as a user runs them."""
 
+import json
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -48,6 +50,36 @@ def test_score_writes_what_python_gives_and_prints_a_backtest(here):
     for wrong, message in (("statsu", "did you mean 'status'"), ("T[12].*", "no result column fits")):
         assert message in run("score", "model", "later.csv", "--columns", wrong, "-o", "none.csv", code=1)
     assert not (here / "none.csv").exists()
+
+
+def test_the_verdict_and_the_next_command_come_first_and_the_members_on_request(here):
+    words = ["train", "history.csv", "--target", "y", "--config", "quick.toml", "-o", "my model"]
+    plain = CliRunner().invoke(main, words).stdout
+    verdict, _, command = plain.splitlines()[:3]
+    assert verdict == "Verdict: Fit to deploy." and "sigmoidal" not in plain and "WEIGHT" not in plain
+    assert "Wrote later.html" in run(*shlex.split(command.replace("LATER", "later"))[1:])
+    assert "MEMBER  ERROR" in (detailed := run(*words, "--verbose")) and "sigmoidal" in detailed
+
+
+def test_json_is_all_that_comes_on_standard_output(here):
+    def told(*words, code=0):
+        result = CliRunner().invoke(main, [*words, "--json"], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return json.loads(result.stdout, parse_constant=pytest.fail)
+
+    trained = told("train", "history.csv", "--target", "y", "--config", "quick.toml", "-o", "model")
+    model = covary.load("model")
+    assert (trained["verdict"], trained["version"], trained["rows"]) == ("pass", model.version, 800)
+    assert trained["targets"]["y"]["expected_error"] == model.manifest.targets[0].error
+    assert told("clean", "later.csv", "-o", "seen.csv")["tags"] == [*plants.TAGS, "y"]
+    (unit,) = told("score", "model", "later.csv", "-o", "out.csv")["units"]
+    assert unit["status"]["good"] == (pd.read_csv("out.csv")["status"] == "good").sum()
+    assert told("compare", "model", "model")["findings"][0]["kind"] == "no_evidence"
+    assert told("promote", "model", "live")["change"]["version"] == model.version
+    assert [(v["version"], v["place"]) for v in told("versions", "live")["versions"]] == [(model.version, "in service")]
+    shuffle_the_lab_values()
+    failed = told("train", "history.csv", "--target", "y", "--config", "quick.toml", "-o", "model", code=1)
+    assert (failed["verdict"], failed["bundle"]) == ("fail", None)
 
 
 def test_only_a_terminal_gets_a_bar(here, monkeypatch):
@@ -259,7 +291,9 @@ def test_scoring_imports_no_estimators():
 
 def test_the_demo_tells_its_story():
     output = run("demo", "--watch", "--rows", 30, "--rate", 1000)
-    healthy, drifting, _, moved, _ = output.split("alerts and suspects\n")[1:]
-    assert "COLLINEARITY" not in healthy and "COLLINEARITY reactor_temp_a" in drifting
-    assert 'covary_collinearity_alert{model="reactor",unit="demo"} 1' in drifting
+    phases, drifting, moved = output.split("\n\n")[2:5]
+    alerts = [line.split("  ")[-1].strip() for line in phases.splitlines()]
+    assert alerts == ["ALERT", "none", "sensors disagree", "none", "outside the training range", "none"]
+    assert 'covary_collinearity_alert{model="reactor",unit="demo"} 1' in drifting and "named and rebuilt" in drifting
     assert 'covary_extrapolation_alert{model="reactor",unit="demo"} 1' in moved and "Watch them at http://127" in output
+    assert len(output.splitlines()) <= 25

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from covary.bundle.manifest import Verdict
+from covary.text import printable
 
 Level = Literal["fail", "check", "note"]
 LEVELS: tuple[Level, ...] = ("fail", "check", "note")
@@ -33,8 +34,7 @@ def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
 def printed(findings: Iterable[Finding]) -> Iterator[str]:
     """As lines for a terminal."""
     for finding in findings:
-        text = "".join(char if char.isprintable() else "?" for char in finding.text)  # names come from files
-        first = f"  {finding.level.upper():<6}"
+        text, first = printable(finding.text), f"  {finding.level.upper():<6}"
         yield from textwrap.wrap(text, 118, initial_indent=first, subsequent_indent=" " * 8, break_on_hyphens=False)
 
 

@@ -6,29 +6,29 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 from urllib.request import ProxyHandler, build_opener
 
 import click
 
 from covary._numba.jit import announce_compiling
+from covary.rows import Status
+from covary.text import ALERT_NAMES, table
 from covary_cli.demo.scenario import DRIFTING, LENGTH, MODEL, Moment, moments
 from covary_service import Client
 from covary_service.wire.answers import RowAnswer
+from covary_training.findings import verdict
 from covary_training.pipeline import train
 from covary_training.reactor import PERIOD, TARGET, WIDE, simulate
-from covary_training.report.summary import summary
 
 UNIT = "demo"
 HISTORY_ROWS = 4000
-SHOWN = ("covary_collinearity_alert", "covary_extrapolation_alert", "covary_alerts_total", "covary_sensor_suspect")
-HEADER = (
-    f"{'row':>5}  {'status':<10}{'estimate':>9}{'truth':>8}{'collin.':>9}{'extrap.':>9}  "
-    f"{'T read':>7}{'corrected':>10}{'truth':>7}  alerts and suspects"
-)
+SHOWN = ("covary_collinearity_alert", "covary_extrapolation_alert", "covary_sensor_suspect")
+HEADINGS = ("phase", "status", "estimate", "truth", "T reads", "corrected", "truth", "alert")
 
 
 @contextmanager
@@ -38,10 +38,13 @@ def trained_and_served(progress: Callable[[str], None]) -> Iterator[tuple[Client
     with tempfile.TemporaryDirectory() as scratch:
         history, models = Path(scratch, "history.csv"), Path(scratch, "models")
         click.echo(
-            f"Simulating {HISTORY_ROWS:,} rows of a stirred-tank reactor: 12 sensors, and a lab value on every tenth."
+            f"Learning {HISTORY_ROWS:,} rows of a simulated reactor: 12 sensors, and a lab {TARGET} on every tenth."
         )
         simulate(HISTORY_ROWS, region=WIDE).to_csv(history)
-        click.echo(summary(train(history, [TARGET], output=models / MODEL, report=False, progress=progress)))
+        trained = train(history, [TARGET], output=models / MODEL, report=False)
+        (fitted,) = trained.target_models
+        errors = f"{fitted.held_out_error:.2g} mol/L, against {fitted.linear_error:.2g} for a linear model"
+        click.echo(f"{verdict(trained.findings)} Its error in validation is {errors}.")
         options = [
             "--host=127.0.0.1",
             "--port=0",
@@ -53,7 +56,6 @@ def trained_and_served(progress: Callable[[str], None]) -> Iterator[tuple[Client
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
             try:
                 port, metrics_port = _ports(server)
-                click.echo(f"\nServing gRPC on 127.0.0.1:{port}.")
                 with Client(f"127.0.0.1:{port}") as client:
                     yield client, f"http://127.0.0.1:{metrics_port}"
             finally:
@@ -72,24 +74,45 @@ def _ports(server: "subprocess.Popen[str]") -> tuple[int, int]:
 
 
 def tell(client: Client, web: str) -> None:
-    script = list(moments(seed=1, start=float(int(time.time()) - LENGTH * PERIOD), region=WIDE))
-    click.echo(f"T is {DRIFTING}, in °C; the estimate is the {TARGET}, in mol/L; each index reads 1 at its limit.")
-    for phase, group in groupby(enumerate(script), lambda pair: pair[1].phase):
-        numbers, batch = zip(*group, strict=True)
+    script = moments(seed=1, start=float(int(time.time()) - LENGTH * PERIOD), region=WIDE)
+    rows, notes, seen = [], [], set()
+    for phase, group in groupby(script, lambda moment: moment.phase):
+        batch = list(group)
         answers = [a.row() for a in client.stream(MODEL, [moment.row for moment in batch], unit=UNIT)]
-        click.echo(f"\n{phase.capitalize()}\n{HEADER}")
-        for i in sorted({4, *range(len(batch) // 4 - 1, len(batch), len(batch) // 4)}):
-            click.echo(_line(numbers[i], batch[i], answers[i]))
-        with build_opener(ProxyHandler({})).open(f"{web}/metrics") as page:
-            scraped = [line for line in page.read().decode().splitlines() if line.startswith(SHOWN)]
-        click.echo("\n".join(f"  /metrics  {line}" for line in scraped if f'unit="{UNIT}"' in line))
+        rows.append(_cells(batch[-1], answers[-1]))
+        if raised := [line for line in _scraped(web) if line not in seen]:
+            seen.update(raised)
+            notes += ["", f"{phase.capitalize()}: {_finding(batch, answers)}. Prometheus sees:"]
+            notes += [f"  {line}" for line in raised]
+    click.echo(f"\nThe last row of each phase, as a real server answers. T is {DRIFTING}, in °C.\n")
+    click.echo("\n".join([*table(HEADINGS, rows), *notes]))
+    click.echo("\nNext: covary train YOUR_FILE.csv --target NAME -o models/NAME")
 
 
-def _line(number: int, moment: Moment, answer: RowAnswer) -> str:
-    estimate = answer.estimates[TARGET].value
-    alerts = ["COLLINEARITY"] * answer.collinearity_alert + ["EXTRAPOLATION"] * answer.extrapolation_alert
-    return (
-        f"{number:>5}  {answer.status.name.lower():<10}{estimate:>9.3f}{moment.true_concentration:>8.3f}"
-        f"{answer.collinearity:>9.2f}{answer.extrapolation:>9.2f}  {moment.row.values[DRIFTING]:>7.1f}"
-        f"{answer.corrected[DRIFTING]:>10.1f}{moment.true_temperature:>7.1f}  {' '.join([*alerts, *answer.suspects])}"
-    ).rstrip()
+def _scraped(web: str) -> list[str]:
+    """The alert series that stand at 1."""
+    with build_opener(ProxyHandler({})).open(f"{web}/metrics") as page:
+        return [line for line in page.read().decode().splitlines() if line.startswith(SHOWN) and line.endswith(" 1")]
+
+
+def _finding(batch: Sequence[Moment], answers: Sequence[RowAnswer]) -> str:
+    for moment, answer in zip(batch, answers, strict=True):
+        if DRIFTING in answer.suspects:
+            error = cast(float, moment.row.values[DRIFTING]) - moment.true_temperature
+            return f"it was named and rebuilt once it read {error:.1f} K high"
+    doubted = sum(answer.estimates[TARGET].status != Status.GOOD for answer in answers)
+    return f"{doubted} of its {len(answers)} estimates were marked uncertain"
+
+
+def _cells(moment: Moment, answer: RowAnswer) -> list[str]:
+    standing = answer.collinearity_alert, answer.extrapolation_alert
+    alerts = [name for name, stands in zip(ALERT_NAMES.values(), standing, strict=True) if stands]
+    concentrations = answer.estimates[TARGET].value, moment.true_concentration
+    temperatures = moment.row.values[DRIFTING], answer.corrected[DRIFTING], moment.true_temperature
+    return [
+        moment.phase,
+        answer.status.name.lower(),
+        *(f"{value:.3f}" for value in concentrations),
+        *(f"{value:.1f}" for value in temperatures),
+        ", ".join(alerts) or "none",
+    ]

@@ -18,10 +18,8 @@ _VERBS = {
 
 
 def every_version(folder: Path) -> Iterator[str]:
-    """The one in service first, then the others, latest first."""
-    past, kept, present = _history(folder), versions.kept_versions(folder), version_in(folder)
-    known = dict.fromkeys(filter(None, [present, *(change.version for change in reversed(past.changes)), *kept]))
-    for version in known:
+    past = _history(folder)
+    for version in _known(folder, past):
         yield from _described(folder, past, version, evidence=False)
     yield f"Up to {past.keep} earlier versions are kept."
 
@@ -37,6 +35,28 @@ def one_version(folder: Path, start: str) -> Iterator[str]:
             yield f"  comparison: {path}"
 
 
+def facts(folder: Path, start: str | None) -> dict[str, object]:
+    """The same for a program: of the version that begins with `start`, or of all."""
+    past = _history(folder)
+    described = [
+        {"version": version, "place": _place(folder, version), "bundle": _bundle(folder, version)}
+        | {"changes": [change for change in past.changes if change.version == version]}
+        for version in ([versions.find(folder, past, start)] if start else _known(folder, past))
+    ]
+    return {"keep": past.keep, "versions": described}
+
+
+def _known(folder: Path, past: History) -> list[str]:
+    """The one in service first, then the others, latest first."""
+    changed = (change.version for change in reversed(past.changes))
+    return list(dict.fromkeys(filter(None, [version_in(folder), *changed, *versions.kept_versions(folder)])))
+
+
+def _place(folder: Path, version: str) -> str:
+    places = {version_in(folder / SHADOW): "in shadow", version_in(folder): "in service"}
+    return places.get(version) or ("kept" if _bundle(folder, version) else "no longer kept")
+
+
 def _history(folder: Path) -> History:
     past = versions.settled(folder)
     if not past.changes and not versions.kept_versions(folder):
@@ -49,8 +69,7 @@ def _bundle(folder: Path, version: str) -> Path | None:
 
 
 def _described(folder: Path, past: History, version: str, evidence: bool) -> Iterator[str]:
-    places = {version_in(folder / SHADOW): "in shadow", version_in(folder): "in service"}
-    yield f"{version}  {places.get(version) or ('kept' if _bundle(folder, version) else 'no longer kept')}"
+    yield f"{version}  {_place(folder, version)}"
     changes = [change for change in past.changes if change.version == version]
     if changes:
         first = changes[0]

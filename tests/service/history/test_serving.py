@@ -129,7 +129,7 @@ def test_the_morning_s_questions_on_the_command_line(server, client, unit, tmp_p
     rows = feed(client, unit, 21, "outlet_temp", 6.0)
     shown = run(server, "unit", "show", "reactor", unit)
     assert f"{TARGET}: estimate 0." in shown and "sensor fault: outlet_temp (reads" in shown
-    assert "outlet_temp: suspect, offset of +" in shown and "collinearity alert since 2026-01-05T01:2" in shown
+    assert "outlet_temp: suspect, offset of +" in shown and "alert: sensors disagree since 2026-01-05T01:2" in shown
 
     named = next(line for line in run(server, "unit", "history", "reactor", unit).splitlines() if "suspect, " in line)
     number = named.split()[0]

@@ -33,7 +33,7 @@ def test_an_operator_finds_the_trouble(guarded):
 
         play(client, {"R-drifting": "drifting", "R-healthy": "healthy", "R-far": "excursion"}, 120)
         expect(verdict).to_contain_text(f"{FAILING} disagrees with the other sensors")
-        expect(page.locator("#events")).to_contain_text("Collinearity alert raised")
+        expect(page.locator("#events")).to_contain_text("Alert raised: sensors disagree")
         expect(page.locator("#events")).to_contain_text(f"Suspect: {FAILING}")
         for layer in ("estimate", "interval", "lab", "measured", "corrected", "index", "limit"):
             drawn = page.locator(f".trend > svg .{layer}").first
@@ -118,13 +118,13 @@ def test_from_an_empty_server_to_the_morning_after(tmp_path):
         server.start()
         expect(verdict).to_contain_text(f"{plant.failing_tag().name} disagrees with the other sensors")
         expect(verdict).to_contain_text(f"Labelled “{MARKUP}”")
-        expect(page.locator("#events")).to_contain_text("Collinearity alert raised")
+        expect(page.locator("#events")).to_contain_text("Alert raised: sensors disagree")
         estimate = page.locator(".trend > svg .estimate")
         latest = estimate.get_attribute("d")
         page.get_by_role("button", name="All", exact=True).click()
         until(lambda: estimate.get_attribute("d").count("L") > latest.count("L") > 200)
         _, *words = shlex.split(page.locator("#events code").inner_text())
-        assert "collinearity alert raised" in CliRunner().invoke(main, words).output
+        assert "alert raised: sensors disagree" in CliRunner().invoke(main, words).output
 
         page.get_by_label("Find a unit").fill("ofen of the north plant, second line, reactor a ")
         expect(units).to_have_count(1)

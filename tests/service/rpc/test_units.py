@@ -1,4 +1,5 @@
 import asyncio
+import json
 import time
 
 import pytest
@@ -80,7 +81,12 @@ def test_a_tag_out_of_service_ends_its_alert_and_shows_everywhere(server, client
     assert answer.overrides.out_of_service == {tag: expiry}
     assert expiry == pytest.approx(time.time() + 8 * 3600, abs=60)
     assert until(lambda: server.events("command", unit=unit, action="take_out", note="loop check"))
-    assert tag in CliRunner().invoke(main, ["unit", "list", "--address", server.address]).output
+    listed = CliRunner().invoke(main, ["unit", "list", "--address", server.address]).output
+    assert listed.startswith("MODEL ") and tag in listed
+    units = json.loads(CliRunner().invoke(main, ["unit", "list", "--json", "--address", server.address]).stdout)[
+        "units"
+    ]
+    assert tag in [suspect["tag"] for each in units for suspect in each["last_row"]["suspects"]]
     run("return", tag)
     assert client.score("reactor", table(rows, 140), unit=unit).row().collinearity_alert
 

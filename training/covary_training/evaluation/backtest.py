@@ -13,6 +13,7 @@ from covary.engine import Engine
 from covary.frames import FrameScorer, LabSamples, on_sampling_rows
 from covary.names import listing
 from covary.rows import ALERTS, Reason, Results, Status
+from covary.text import ALERT_NAMES
 from covary_tables.overlap import ahead
 from covary_training.evaluation.files import DataFiles, delay_rows
 from covary_training.progress import reached
@@ -89,7 +90,7 @@ class Backtest:
         rows, tags = max(self.rows, 1), self.model.schema.tags
         yield f"{self.rows:,} rows: " + ", ".join(f"{self.statuses[s] / rows:.1%} {s.name.lower()}" for s in Status)
         for kind, alerting, raised in zip(ALERTS, self.alerting, self.raised, strict=True):
-            yield f"{kind} alert: on for {alerting / rows:.1%} of rows, raised {raised:,} times"
+            yield f"{ALERT_NAMES[kind]}: alert on for {alerting / rows:.1%} of rows, raised {raised:,} times"
         if absent := [tag for tag, count in zip(tags, self.missing, strict=True) if count == rows]:
             yield f"no value at all: {listing(absent)}"
         if self.suspect.any():

@@ -9,7 +9,7 @@ import pandas as pd
 from covary.arrays import Floats
 from covary.engine import Engine
 from covary.frames import to_frame, to_rows
-from covary.rows import Mark, Reason, Results, Status
+from covary.rows import ALERTS, Mark, Reason, Results, Status
 from covary_tables import write
 from covary_training.evaluation.alert_log import AlertLog
 from covary_training.evaluation.backtest import Accuracy, Backtest, ScoredRows, scored
@@ -20,7 +20,7 @@ from covary_training.evaluation.outcomes import TargetOutcome, outcome
 from covary_training.evaluation.pairs import Pairs
 from covary_training.evaluation.period_findings import Evidence, period_findings, period_verdict
 from covary_training.evaluation.suspect_log import SuspectLog
-from covary_training.findings import Finding, printed
+from covary_training.findings import Finding, printed, verdict_code
 
 
 class Period(Backtest):
@@ -102,6 +102,19 @@ class Period(Backtest):
         yield f"Verdict: {self.verdict}"
         yield from printed(self.findings)
 
+    def facts(self) -> dict[str, object]:
+        """What `lines` says, for a program."""
+        return {
+            "verdict": verdict_code(self.findings),
+            "findings": self.findings,
+            "reading": self.notes,
+            "rows": self.rows,
+            "status": {status.name.lower(): self.statuses[status] for status in Status},
+            "alerts": {kind: {"rows": self.alerting[k], "raised": self.raised[k]} for k, kind in enumerate(ALERTS)},
+            "suspects": {tag: rows for tag, rows in zip(self.model.schema.tags, self.suspect, strict=True) if rows},
+            "targets": list(self.accuracy()),
+        }
+
 
 def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -> Period:
     period = Period(model, delay_rows(model.manifest, lab_delay))
@@ -113,8 +126,8 @@ def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -
 
 def score_files(
     model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None, columns: Sequence[str] = ()
-) -> list[str]:
-    """Returns the lines that say how the model did, on each unit."""
+) -> dict[str | None, Period]:
+    """Returns how the model did on each unit; under None, if the files hold just one."""
     periods = [(unit, Period(model, delay_rows(model.manifest, lab_delay))) for unit in files.units(model.manifest)]
 
     def frames(unit: DataFiles, period: Period) -> Iterator[pd.DataFrame]:
@@ -124,4 +137,4 @@ def score_files(
 
     parts = [(unit, with_columns(frames(unit, period), columns)) for unit, period in periods]
     write(merged(parts), output, inputs=files.paths)
-    return [f"{unit.unit}: {line}" if unit.table else line for unit, each in periods for line in each.lines()]
+    return {unit.unit if unit.table else None: period for unit, period in periods}

@@ -217,7 +217,7 @@ def _alerts(seen: Evidence, told: Sequence[Told]) -> Iterator[Finding]:
     log = seen.log
     kinds = (
         ("process_upset", 0, log.unexplained, "The tags left their usual relation, with no sensor to blame,"),
-        ("extrapolation", 1, int(log.alerting[1]), "The tags lay outside the model’s training region"),
+        ("extrapolation", 1, int(log.alerting[1]), "The plant was outside the training range"),
     )
     for name, kind, rows, what in kinds:
         own = [each for each in told if each.episode.kind == kind and each.worst.cause != "sensor_fault"]

@@ -8,6 +8,7 @@ from covary.arrays import Floats
 from covary.bundle.manifest import Tag
 from covary.events import Involved
 from covary.rows import Reason
+from covary.text import ALERT_NAMES
 from covary_training.evaluation.tag_trust import is_checked
 
 UNKNOWN = "–"
@@ -15,8 +16,8 @@ _CAUSES = {
     Reason.INCONSISTENT: "at odds with the other tags",
     Reason.INSTRUMENT_RANGE: "beyond the instrument’s range",
     Reason.SPIKE: "spiking",
-    Reason.COLLINEARITY: "collinearity above its limit",
-    Reason.EXTRAPOLATION: "outside the training region",
+    Reason.COLLINEARITY: ALERT_NAMES["collinearity"],
+    Reason.EXTRAPOLATION: ALERT_NAMES["extrapolation"],
     Reason.GAP: "after a gap in time",
     Reason.REPEATED: "time repeated",
     Reason.TOO_FEW_TAGS: "too few trusted tags",

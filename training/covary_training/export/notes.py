@@ -68,7 +68,7 @@ def heading(formula: Formula) -> Iterator[str]:
 def left_behind(formula: Formula) -> str:
     running = formula.model.manifest.running
     return (
-        "Left behind: the sensor checks and the repair of failed tags; the collinearity and extrapolation alerts; the "
+        "Left behind: the sensor checks and the repair of failed tags; both alerts; the "
         "interval and status; lab feedback, for which the bias stands in; and the bridging of gaps in time"
         + (f". So is the running condition, {quoted(running)}" if running else "")
         + ". A sensor that reads wrong within its range moves the estimate unnoticed."

@@ -5,8 +5,7 @@ A `fail` finding says that it is unfit or worse, and a `check` that something co
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from covary.bundle.manifest import Tag
 from covary.evidence import COUNTED, Evidence, accuracy
 from covary.model import Model
 from covary.names import listing
+from covary.text import ALERT_NAMES
 from covary_training.evaluation.assessment import LEAST_SAMPLES
 from covary_training.findings import Finding, gravest_first, verdict_code
 from covary_training.maintenance.sensitivity import Sensitivity, smallest_faults
@@ -31,8 +31,8 @@ _NAMES = {
     "good": "good rows",
     "uncertain": "uncertain rows",
     "bad": "bad rows",
-    "collinearity": "collinearity alert",
-    "extrapolation": "extrapolation alert",
+    "collinearity": "alert: " + ALERT_NAMES["collinearity"],
+    "extrapolation": "alert: " + ALERT_NAMES["extrapolation"],
     "alert": "time in alert",
     "suspect": "time with a suspect",
 }
@@ -44,7 +44,8 @@ _RECOMMENDATIONS = {
 }
 
 
-class Figure(NamedTuple):
+@dataclass(frozen=True)
+class Figure:
     name: str
     live: str
     candidate: str
@@ -64,8 +65,8 @@ class Comparison:
         table = [Figure("", *heads), *self.figures]
         if self.faults:
             table += [Figure("smallest detectable fault", "", "")]
-            table += [figure._replace(name=f"  {listing([figure.name])}") for figure in self.faults]
-        name, live, candidate = (max(len(str(figure[k])) for figure in table) for k in range(3))
+            table += [replace(figure, name=f"  {listing([figure.name])}") for figure in self.faults]
+        name, live, candidate = (max(len(astuple(figure)[k]) for figure in table) for k in range(3))
         yield f"{self.title}:"
         for f in table if self.figures else ():
             yield f"  {f.name:{name}}  {f.live:>{live}}  {f.candidate:>{candidate}}{'  worse' * f.worse}".rstrip()
@@ -99,6 +100,16 @@ class Review:
         versions = f"Live version {self.live.version}, candidate" if self.live else "Candidate"
         tables = (line for comparison in self.comparisons for line in comparison.lines())
         return [f"{versions} version {self.candidate.version}.", *tables, *self.reasons(), self.recommendation]
+
+    def facts(self) -> dict[str, object]:
+        """What `lines` says, for a program."""
+        return {
+            "live": self.live.version if self.live else None,
+            "candidate": self.candidate.version,
+            "promote": self.passed,
+            "findings": self.findings,
+            "comparisons": self.comparisons,
+        }
 
 
 def compared(live: Model, candidate: Model, evidence: Evidence, title: str) -> Comparison:

@@ -63,9 +63,8 @@ def fit_monitor(
     every = sample.spread(sample.sound, FIT_ROWS)
     linear = decoder((linear_factors(sample.z[sample.sound]), 0), every)
     wanders = dynamic and drift_allowance(linear, errors(linear, sample.z[sample.sound])) > 0
-    progress("choosing the size of the NLFA")
     size = choose_size(sample, decoder, settings, 0.05 if wanders else 0.002)
-    progress(f"fitting it with {size[0]} factors and {size[1]} nodes, and setting limits on held-out blocks")
+    progress("setting the alert limits")
     learned_rows = [every, *(sample.spread(sample.block != k, FIT_ROWS) for k in range(BLOCKS))]
     models = in_threads(partial(fit, size), learned_rows)
     final, *folds = (restated(model, mean, scale) for model in models)

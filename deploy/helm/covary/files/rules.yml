@@ -52,7 +52,7 @@ groups:
         keep_firing_for: 3m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.model }}/{{ or $labels.unit "(no unit)" }}: the tags have left their learned relations'
+          summary: '{{ $labels.model }}/{{ or $labels.unit "(no unit)" }}: sensors disagree'
           description: >-
             {{ $own := printf `{job="covary", model=%q, unit=%q}` $labels.model $labels.unit -}}
             {{ $last := printf ` and on (instance) covary:last_sample_timestamp_seconds%s` $own -}}
@@ -74,7 +74,7 @@ groups:
         keep_firing_for: 3m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.model }}/{{ or $labels.unit "(no unit)" }}: outside the region that the model was trained on'
+          summary: '{{ $labels.model }}/{{ or $labels.unit "(no unit)" }}: outside the training range'
           description: >-
             {{ $own := printf `{job="covary", model=%q, unit=%q}` $labels.model $labels.unit -}}
             {{ $last := printf ` and on (instance) covary:last_sample_timestamp_seconds%s` $own -}}

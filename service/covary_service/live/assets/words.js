@@ -46,8 +46,8 @@ const TROUBLES = {
     "It is not repaired. Check the instrument and its loop.",
   ],
   extrapolation: [
-    "Extrapolating",
-    "The plant is outside the region that the model was trained on",
+    "Outside the training range",
+    "The plant is outside the training range",
     "Confirm estimates with the lab, and accept it or retrain if this is the new normal.",
   ],
   collinearity: [
@@ -278,7 +278,7 @@ export function story({ time, event, command, lab, label, model_change: change, 
   const detail = (CAUSES[event.cause] ?? spaced(event.cause)) + (tags && `: ${tags}`);
   return [
     event.raised ? "uncertain" : "good",
-    `${capital(event.kind)} alert ${event.raised ? "raised" : "cleared"}`,
+    `Alert ${event.raised ? "raised" : "cleared"}: ${TROUBLES[event.kind][0].toLowerCase()}`,
     detail,
   ];
 }
