@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from covary.arrays import Floats
-from covary_training.nlfa.objective import Block, ForwardPass, InnerWeights, Iterate, Problem, cholesky
+from covary_training.nlfa.objective import Block, ForwardPass, InnerWeights, Iterate, Problem, cholesky, inverse
 
 CHUNK = 512  # rows at a time: the products then stay in cache
 Reals = NDArray[np.floating[Any]]
@@ -39,17 +38,18 @@ def curvature(problem: Problem, state: Iterate, rows: int, dtype: type[np.floati
     size = inner.encoder.size + inner.hidden.size
     matrix, diagonal, couplings = np.zeros((size, size)), np.zeros(size), []
     for whole, forward in zip(problem.blocks, state.passes, strict=True):
-        block = whole.sample(rows)
-        features = forward.features[:, :rows] * (block.root[0] / whole.root[0])
-        gram = features @ features.T
+        block, features, gram = whole.sample(rows), forward.features, forward.gram
+        if block is not whole:
+            features = features[:, :rows] * (block.root[0] / whole.root[0])
+            gram = features @ features.T
         lower = cholesky(gram, 0.0)
         # Made orthonormal in float64 first, or elimination would amplify the rounding of float32.
-        basis = (_invert(lower) @ features).astype(dtype)
+        basis = (inverse(lower) @ features).astype(dtype)
         full, by_encoder, by_hidden = _sums(block, forward, inner, basis)
         matrix += full
         diagonal += full.diagonal()
         for head, ridge in zip(block.heads, forward.ridges, strict=True):
-            unmix = _invert(cholesky(gram, ridge))
+            unmix = inverse(cholesky(gram, ridge))
             mixed = _mixed(
                 inner, forward.bypass[:, head.outputs], forward.output[:, head.outputs], by_encoder, by_hidden
             )
@@ -57,11 +57,6 @@ def curvature(problem: Problem, state: Iterate, rows: int, dtype: type[np.floati
             matrix -= follows.T @ follows
             couplings.append(Coupling(unmix, follows.reshape(mixed.shape)))
     return Curvature(matrix, float(diagonal.max()), couplings)
-
-
-def _invert(lower: Floats) -> Floats:
-    inverse: Floats = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
-    return inverse
 
 
 def _pairs(first: Reals, second: Reals) -> Reals:
@@ -90,9 +85,9 @@ def _sums(block: Block, forward: ForwardPass, inner: InnerWeights, basis: Reals)
     for start in range(0, n, CHUNK):
         part = slice(start, min(start + CHUNK, n))
         root, count = block.root[part], part.stop - start
-        slopes = np.ones((h + 1, count), dtype)
-        slopes[1:] = 1.0 - forward.nodes[:, part] ** 2
-        fed = np.vstack([forward.factors[:, part] * root, root], dtype=dtype, casting="same_kind")
+        slopes, fed = np.empty((h + 1, count), dtype), np.empty((width, count), dtype)
+        slopes[0], slopes[1:] = 1.0, 1.0 - forward.nodes[:, part] ** 2
+        fed[:-1], fed[-1] = forward.factors[:, part] * root, root
         moved = _pairs(slopes[1:], fed)
         hidden_hidden += moved @ moved.T
         by_hidden += basis[:, part] @ moved.T
@@ -106,12 +101,11 @@ def _sums(block: Block, forward: ForwardPass, inner: InnerWeights, basis: Reals)
         encoder_hidden += cross.reshape(p * h, count) @ _pairs(z, fed).T
         by_encoder += _pairs(basis[:, part], slopes) @ z.T
 
-    encoder_encoder = np.tril(encoder_encoder) + np.tril(encoder_encoder, -1).T
-    corner = encoder_hidden.reshape(p, h, m, width).transpose(0, 2, 1, 3).reshape(p * m, h * width)
-    hidden_hidden = (hidden_hidden.reshape(h, width, h, width) * outputs[:, None, :, None]).reshape(
-        h * width, h * width
-    )
-    full = np.block([[encoder_encoder, corner], [corner.T, hidden_hidden]])
+    full, edge = np.empty((p * m + h * width,) * 2), p * m
+    full[:edge, :edge] = np.where(np.tri(edge, dtype=bool), encoder_encoder, encoder_encoder.T)
+    full[:edge, edge:] = encoder_hidden.reshape(p, h, m, width).transpose(0, 2, 1, 3).reshape(edge, h * width)
+    full[edge:, :edge] = full[:edge, edge:].T
+    full[edge:, edge:] = hidden_hidden * outputs.repeat(width, 0).repeat(width, 1)
     return full, by_encoder.reshape(k, h + 1, m), by_hidden.reshape(k, h, width)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covary.arrays import Floats
-from covary_training.nlfa.objective import Decay, Iterate, Problem, cholesky
+from covary_training.nlfa.objective import Decay, Iterate, Problem, cholesky, inverse
 
 # The rule takes the network to be linear in its weights, but nodes move to fit noise as MARS's knots do. Counting
 # their weights once left errors up to twice the linear model's on tables of 40 to 100 rows.
@@ -39,7 +39,7 @@ def effective_parameters(
         direct = len(forward.gram) - len(forward.nodes) - 1
         for head, ridge in zip(block.heads, forward.ridges, strict=True):
             outputs = head.outputs.stop - head.outputs.start
-            variance = outputs * (np.linalg.inv(cholesky(forward.gram, ridge)) ** 2).sum(axis=0)
+            variance = outputs * (inverse(cholesky(forward.gram, ridge)) ** 2).sum(axis=0)
             each = np.maximum(outputs - ridge * (variance + (spread[len(counts)] if spread else 0.0)), 0.0)
             counts.append([each[:direct].sum(), each[direct:-1].sum()])
     return EffectiveParameters(max(inner, 0.0), np.array(counts))

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from covary.arrays import Floats
 from covary_training.nlfa import evidence
 from covary_training.nlfa.curvature import Curvature, curvature
-from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient
+from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient, inverse, with_decay
 
 WINDOW = 4  # iterations over which progress is judged
 RETRIES = 12
@@ -48,7 +48,7 @@ def minimise(problem: Problem, state: Iterate, budget: Budget) -> SolverResult:
         largest = hessian.largest
         if slopes is not None:
             counts = _effective_parameters(problem, state, hessian)
-            state = evaluate(problem, state.inner, evidence.update(problem, state, counts, slopes))
+            state = with_decay(problem, state, evidence.update(problem, state, counts, slopes))
         before = state.loss
         state, damping = _step(problem, state, hessian, max(damping, 1e-15 * largest))
         gains.append(1.0 - state.loss / before if before else 0.0)
@@ -59,7 +59,7 @@ def minimise(problem: Problem, state: Iterate, budget: Budget) -> SolverResult:
 
 def _factor(matrix: Floats, ridge: float) -> Floats | None:
     shifted = matrix.copy()
-    shifted.flat[:: len(matrix) + 1] += ridge
+    shifted.ravel()[:: len(matrix) + 1] += ridge
     lower, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
     return None if failed else lower
 
@@ -70,7 +70,7 @@ def _step(problem: Problem, state: Iterate, hessian: Curvature, damping: float) 
     for _ in range(RETRIES if slope.any() else 0):
         lower = _factor(hessian.matrix, state.decay.inner + damping)
         if lower is not None:
-            step = -cho_solve((lower, True), slope, check_finite=False)
+            step = -lapack.dpotrs(lower, slope, lower=True)[0]
             promised = float(step @ (damping * step - slope))
             if promised <= 1e-14 * state.loss:
                 break
@@ -86,10 +86,10 @@ def _effective_parameters(problem: Problem, state: Iterate, hessian: Curvature) 
     ridge = state.decay.inner
     while (lower := _factor(hessian.matrix, ridge)) is None:  # rounding outweighs the decay
         ridge = max(4.0 * ridge, 1e-15 * hessian.largest)
-    root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+    root = inverse(lower)
     spread = []
     for coupling in hessian.couplings:
         features = len(coupling.unmix)
         moved = (coupling.unmix.T @ coupling.follows.reshape(features, -1)).reshape(-1, len(root))
         spread.append(((moved @ root.T).reshape(features, -1) ** 2).sum(axis=1))
-    return evidence.effective_parameters(problem, state, len(root) - ridge * float(np.sum(root**2)), spread)
+    return evidence.effective_parameters(problem, state, len(root) - ridge * float(np.vdot(root.T, root.T)), spread)

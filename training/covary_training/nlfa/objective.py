@@ -4,11 +4,13 @@ The output layer is linear, so it is always solved exactly and never searched fo
 column per row of data, which keeps the long axis contiguous.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from covary._numba.jit import kernel
 from covary.arrays import Floats
@@ -37,7 +39,7 @@ class Block:
     root: Floats  # (n,) square roots of the row weights
     heads: tuple[Head, ...]
 
-    @property
+    @cached_property
     def rows(self) -> float:
         """Kish's effective number of rows."""
         return float((self.root**2).sum() ** 2 / (self.root**4).sum())
@@ -95,14 +97,18 @@ class Decay:
 
 
 @dataclass(frozen=True)
-class ForwardPass:
-    """One block taken through the network. The output layer reads k features: bypass, nodes and a constant."""
+class Activations:
+    """One block taken through the inner layers. The output layer reads k features: bypass, nodes and a constant."""
 
     front_nodes: Floats  # (g, n) outputs of the front nodes
     factors: Floats  # (p, n)
     nodes: Floats  # (h, n)
     features: Floats  # (k, n), times `root`
     gram: Floats  # (k, k)
+
+
+@dataclass(frozen=True)
+class ForwardPass(Activations):
     ridges: Floats  # (heads, k)
     layer: Floats  # (k, q)
     residuals: Floats  # (q, n), times `root`
@@ -128,11 +134,20 @@ class Iterate:
 
 def evaluate(problem: Problem, inner: InnerWeights, decay: Decay) -> Iterate:
     """The loss at `inner`, with the output layer at its ridge optimum."""
+    return _solved(problem, inner, decay, [_activations(block, inner, problem.bypass) for block in problem.blocks])
+
+
+def with_decay(problem: Problem, state: Iterate, decay: Decay) -> Iterate:
+    """`evaluate` at the same inner weights, so that only the output layer is found again."""
+    return _solved(problem, state.inner, decay, state.passes)
+
+
+def _solved(problem: Problem, inner: InnerWeights, decay: Decay, activations: Sequence[Activations]) -> Iterate:
     passes: list[ForwardPass] = []
     errors: list[float] = []
     penalty = decay.inner * sum(float(np.vdot(layer, layer)) for layer in inner)
-    for block in problem.blocks:
-        forward = _forward(block, inner, decay.outer[len(errors) :][: len(block.heads)], problem.bypass)
+    for block, own in zip(problem.blocks, activations, strict=True):
+        forward = _forward(block, own, decay.outer[len(errors) :][: len(block.heads)])
         passes.append(forward)
         for head, ridge in zip(block.heads, forward.ridges, strict=True):
             errors.append(float(np.vdot(forward.residuals[head.outputs], forward.residuals[head.outputs])))
@@ -168,7 +183,17 @@ def gradient(problem: Problem, state: Iterate) -> Floats:
 
 def cholesky(gram: Floats, ridge: Floats | float) -> Floats:
     """The lower factor of a Gram matrix plus a ridge. Dead or equal features do not break it."""
-    return np.linalg.cholesky(gram + np.diag(ridge + JITTER * (gram.diagonal() + 1e-3 * gram[-1, -1])))
+    shifted = gram.copy()
+    shifted.ravel()[:: len(gram) + 1] += ridge + JITTER * (gram.diagonal() + 1e-3 * gram[-1, -1])
+    lower, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("the Gram matrix of the network's features is not positive definite")
+    return np.asarray(lower)
+
+
+def inverse(lower: Floats) -> Floats:
+    """Of a Cholesky factor. LAPACK is called directly, since on small systems SciPy's checks cost more than it does."""
+    return np.asarray(lapack.dtrtri(lower, lower=True)[0])
 
 
 def _activate(layer: Floats, inputs: Floats) -> Floats:
@@ -195,7 +220,7 @@ def _tanh_in_place(net: Floats, bias: Floats) -> None:
             net[j, i] = top / bottom
 
 
-def _forward(block: Block, inner: InnerWeights, decays: Floats, bypass: bool) -> ForwardPass:
+def _activations(block: Block, inner: InnerWeights, bypass: bool) -> Activations:
     inputs, rows = block.z.shape
     factors = inner.encoder[:, :inputs] @ block.z if inner.encoder.size else block.z
     front_nodes = np.empty((0, rows))
@@ -208,12 +233,16 @@ def _forward(block: Block, inner: InnerWeights, decays: Floats, bypass: bool) ->
     np.multiply(factors[:direct], block.root, out=features[:direct])
     np.multiply(nodes, block.root, out=features[direct:-1])
     features[-1] = block.root
-    gram = features @ features.T
+    return Activations(front_nodes, factors, nodes, features, features @ features.T)
+
+
+def _forward(block: Block, given: Activations, decays: Floats) -> ForwardPass:
+    features, gram, direct = given.features, given.gram, len(given.gram) - len(given.nodes) - 1
     ridges = np.zeros((len(decays), len(gram)))
     ridges[:, :direct], ridges[:, direct:-1] = decays[:, :1], decays[:, 1:]
     layer = features @ block.targets.T
     for head, ridge in zip(block.heads, ridges, strict=True):
-        layer[:, head.outputs] = cho_solve((cholesky(gram, ridge), True), layer[:, head.outputs], check_finite=False)
+        layer[:, head.outputs] = lapack.dpotrs(cholesky(gram, ridge), layer[:, head.outputs], lower=True)[0]
     residuals = layer.T @ features
     residuals -= block.targets
-    return ForwardPass(front_nodes, factors, nodes, features, gram, ridges, layer, residuals)
+    return ForwardPass(given.front_nodes, given.factors, given.nodes, features, gram, ridges, layer, residuals)

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from covary.arrays import Floats
 from covary_training.nlfa import evidence
 from covary_training.nlfa.levenberg import Budget, SolverResult
-from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient
+from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient, with_decay
 
 STEPS_PER_ITERATION = 3
 ITERATIONS_PER_RESTART = 5
@@ -41,7 +41,7 @@ def minimise(problem: Problem, state: Iterate, budget: Budget) -> SolverResult:
         if budget.slopes is not None and spent:
             inner = sum(float(np.sum(layer.values / (layer.values + state.decay.inner))) for layer in layers)
             counts = evidence.effective_parameters(problem, state, inner)
-            state = evaluate(problem, state.inner, evidence.update(problem, state, counts, budget.slopes))
+            state = with_decay(problem, state, evidence.update(problem, state, counts, budget.slopes))
         iterations, before = min(ITERATIONS_PER_RESTART, budget.iterations - spent), state.loss
         state = _lbfgs_run(problem, state, layers, STEPS_PER_ITERATION * iterations) if before else state
         spent += iterations
