@@ -47,10 +47,13 @@ def train(
     If the verdict is FAIL, only the report is written, any model in the folder stays, and the exit status is 1.
     """
     from covary._numba.jit import announce_compiling
+    from covary_training.kernels import compiling_ahead
+
+    announce_compiling(show_progress)
+    click.get_current_context().with_resource(compiling_ahead())  # before the slow imports
     from covary_training import pipeline
     from covary_training.report.summary import facts, summary
 
-    announce_compiling(show_progress)
     options: dict[str, Any] = {"ignore": ignore, "config": config, "reading": reading, "progress": show_progress}
     options |= {"model": model, "unit_column": unit_column, "understood": partial(say, err=True)}
     try:

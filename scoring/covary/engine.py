@@ -219,8 +219,13 @@ class Engine:
     def _judge(
         self, memories: Floats, bounds: Ints, rows: Rows, trace: int, change: int = NOTHING
     ) -> tuple[Results, Judged]:
-        given, m, t = self._given(memories, bounds, rows, change), len(self.schema.tags), len(self.rules)
-        n = len(given.values)
+        given = self._given(memories, bounds, rows, change)
+        results, judged = self._outputs(len(given.values), trace)
+        judge(self._monitor, self._starts, memories, bounds, given, self._scratch(), results, judged)
+        return results, judged
+
+    def _outputs(self, n: int, trace: int) -> tuple[Results, Judged]:
+        m, t = len(self.schema.tags), len(self.rules)
         results = Results(
             np.empty(n),
             np.empty(n, np.uint8),
@@ -243,7 +248,6 @@ class Engine:
             np.empty(n),
         )
         judged = Judged(np.empty((n, m)), np.empty(n, np.int64), np.zeros((n, m)), np.empty(n), np.empty((n, trace)))
-        judge(self._monitor, self._starts, memories, bounds, given, self._scratch(), results, judged)
         return results, judged
 
     def _scratch(self) -> Scratch:

@@ -36,6 +36,7 @@ from covary_training.config import Config, TagConfig, TargetConfig, load_config,
 from covary_training.evaluation.assessment import assess_monitor, assess_target
 from covary_training.evaluation.replay import Replay
 from covary_training.findings import gravest_first, verdict_code
+from covary_training.kernels import finish_compiling
 from covary_training.monitoring import fit_monitor, monitor_graph
 from covary_training.numerics.series import thinned
 from covary_training.progress import reached
@@ -112,6 +113,7 @@ def train(
     manifest = manifest.model_copy(update={"learned_from": learned_from, "parent": parent})
     running = rows.values if history.usable.all() else rows.values[history.usable]
 
+    finish_compiling()
     reached("training", 0.1)
     progress(f"learning how {len(history.tags):,} tags move together over {len(running):,} rows")
     segment, labs = (

@@ -22,6 +22,7 @@ from covary_cli.demo.scenario import DRIFTING, LENGTH, MODEL, Moment, moments
 from covary_service import Client
 from covary_service.wire.answers import RowAnswer
 from covary_training.findings import verdict
+from covary_training.kernels import compiling_ahead
 from covary_training.pipeline import train
 from covary_training.reactor import PERIOD, TARGET, WIDE, simulate
 
@@ -35,7 +36,7 @@ HEADINGS = ("phase", "status", "estimate", "truth", "T reads", "corrected", "tru
 def trained_and_served(progress: Callable[[str], None]) -> Iterator[tuple[Client, str]]:
     """A client of a real server in a process of its own, and the address of its metrics port."""
     announce_compiling(progress)
-    with tempfile.TemporaryDirectory() as scratch:
+    with compiling_ahead(), tempfile.TemporaryDirectory() as scratch:
         history, models = Path(scratch, "history.csv"), Path(scratch, "models")
         click.echo(
             f"Learning {HISTORY_ROWS:,} rows of a simulated reactor: 12 sensors, and a lab {TARGET} on every tenth."

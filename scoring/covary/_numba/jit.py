@@ -12,11 +12,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from covary._numba.linking import Dispatcher
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Every fast-math flag but "nnan" and "ninf": NaN means a missing value here.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
@@ -39,8 +40,7 @@ def inline_subroutine(function: F) -> F:
 
 
 def section(function: F) -> F:
-    """A named part of its one caller. It is merged in before compiling, since numba optimises a whole tree of
-    subroutines again at every level."""
+    """A named part of its one caller, which numba merges in before it finds the types."""
     return _compiled(function, _nrt=False, inline="always")
 
 
@@ -54,7 +54,13 @@ def entry_point(function: F) -> F:
             compiled.append(dispatcher.compile(tuple(map(numba.typeof, arguments))))
         return compiled[0](*arguments)
 
+    cast(Any, call).dispatcher = dispatcher
     return cast(F, call)
+
+
+def is_cached(entry: Any) -> bool:
+    """Whether an `entry_point` has been compiled before."""
+    return bool(entry.dispatcher.cached_signatures())
 
 
 def announce_compiling(say: Callable[[str], None]) -> None:
@@ -66,7 +72,7 @@ def announce_compiling(say: Callable[[str], None]) -> None:
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                say("compiling kernels for this machine; this takes up to a minute, and happens once")
+                say("compiling kernels for this machine; this takes about half a minute, and happens once")
 
         def on_end(self, _: object) -> None:
             pass
@@ -78,7 +84,7 @@ def _compiled(function: F, **options: Any) -> F:
     # numba files its cache under this name, and by itself would miss a change in a kernel that another file holds.
     named = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     named.__qualname__ = f"{function.__qualname__}_{len(options)}{_digest(function.__module__)}"
-    return cast(F, numba.njit(**_OPTIONS, **options)(named))
+    return cast(F, Dispatcher(named, **_OPTIONS, **options))
 
 
 @cache
