@@ -28,7 +28,7 @@ tests:
             exp_annotations:
               summary: "m/u: sensors disagree"
               description: "The collinearity index is now 3.25; its limit is 1. Suspect: TI-1."
-              action: Have any suspect instrument checked. If there is none, look for an upset, and go by the lab meanwhile.
+              action: Have any suspect instrument checked; with none, look for an upset and go by the lab. If a sound plant is to stay so, run `covary unit accept-normal`.
               runbook_url: docs/runbook.md#covarycollinearityviolation
       - eval_time: 6m
         alertname: CovarySensorSuspect
@@ -37,7 +37,7 @@ tests:
             exp_annotations:
               summary: "m/u: TI-1 is suspect"
               description: It reads -2.5 from its corrected value, in its engineering unit.
-              action: Have the instrument checked. During the repair, `covary unit take-out` silences this tag alone.
+              action: Have the instrument checked. During a repair, run `covary unit take-out`; if it reads right, `covary unit accept-offset`.
               runbook_url: docs/runbook.md#covarysensorsuspect
       - {eval_time: 14m, alertname: CovaryCollinearityViolation}
       - {eval_time: 14m, alertname: CovarySensorSuspect}
@@ -104,7 +104,7 @@ tests:
             exp_annotations:
               summary: "m/(no unit): outside the training range"
               description: "Alerts in two minutes: 3."
-              action: &retrain Go by the lab, and sample more often. If the plant is to stay here, retrain with these rows.
+              action: &retrain Go by the lab, and sample more often. If the plant is to stay here, run `covary unit accept-normal`, and retrain later.
               runbook_url: docs/runbook.md#covaryextrapolation
 
   - name: extrapolation names the tags, also of a unit with quotes in its name

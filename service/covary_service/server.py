@@ -88,7 +88,7 @@ class Server:
         self.labels, self.instruments = Labels(self.registry, self.store), Instruments(self.registry, self.store)
         self.scheduler = Scheduler(settings, self.store, self.tracker)
         self.metrics = Metrics(self.registry, self.store, self.tracker, self.labels, settings.max_series)
-        self.metrics.gauge("waiting_calls", "Calls queued or being scored.", lambda: self.scheduler.waiting_calls)
+        self.metrics.gauge("waiting_calls", lambda: self.scheduler.waiting_calls)
         in_thread = partial(asyncio.get_running_loop().run_in_executor, self.scheduler.threads)
         self._handlers = Handlers(self.access, self.metrics, settings, in_thread, self.store.flush)
         ScoringServicer(self.registry, self.scheduler, self.store).add_to(self._handlers)

@@ -13,6 +13,7 @@ from covary._numba.jit import announce_compiling
 from covary.events import ACCEPTANCE, SUSPECT, UPSET, Event, events
 from covary.frames import FrameScorer, to_rows
 from covary.rows import Results
+from covary.text import ALERT_NAMES
 from covary_training.pipeline import train
 from covary_training.reactor import TARGET, Ageing, simulate
 
@@ -78,4 +79,4 @@ def _told(event: Event) -> str:
         return "no sensor explains it: a process upset" if event.raised else "the upset has ended"
     if event.kind == ACCEPTANCE:
         return f"accepted as normal: {event.cause.replace('_', ' ')}"
-    return f"{event.kind} alert {f'raised, chiefly on {tags}' if event.raised else 'cleared'}"
+    return f"{ALERT_NAMES[event.kind]}: alert {f'raised, chiefly on {tags}' if event.raised else 'cleared'}"

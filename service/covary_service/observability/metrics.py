@@ -9,13 +9,14 @@ from itertools import accumulate
 import numpy as np
 import prometheus_client as prometheus
 from grpc import StatusCode
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from covary import commands
 from covary.rows import ALERTS, Reason, Status, reason_names
 from covary_service.errors import REFUSAL_CODES
 from covary_service.history.labels import Labels
+from covary_service.observability.catalogue import SERVER, UNIT, family
 from covary_service.observability.tracker import LastRow, TrackedUnit, UnitTracker
 from covary_service.pacing import paced
 from covary_service.registry import Registry
@@ -27,42 +28,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _STATUSES = [status.name.lower() for status in Status]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-_UNIT_METRICS = {
-    "rows_total": "Rows scored, by status.",
-    "alerts_total": "Alerts raised, by kind.",
-    "last_sample_timestamp_seconds": "When the last row arrived that was neither repeated nor out of order.",
-    "forgotten_timestamp_seconds": "When a unit that this server was not scoring was forgotten.",
-    "status": "The last row's status: 0 good, 1 uncertain, 2 bad.",
-    "reason": "1 for each reason why the last row is not good.",
-    "collinearity_index": "How far the tags have left their learned relations; 1 is the limit.",
-    "collinearity_alert": "1 while the collinearity alert stands.",
-    "extrapolation_index": "How far the row is outside the training region; 1 is the limit.",
-    "extrapolation_alert": "1 while the extrapolation alert stands.",
-    "process_change_probability": "The probability that the process itself has changed.",
-    "drift_index": "How far the plant has moved from its training; 1 advises retraining.",
-    "prediction": "The last prediction, with the lab bias.",
-    "prediction_low": "The lower end of its 90% interval.",
-    "prediction_high": "The upper end of its 90% interval.",
-    "prediction_status": "Its status: 0 good, 1 uncertain, 2 bad.",
-    "lab_error": "Rolling root mean square error against the lab.",
-    "lab_expected_error": "The error expected from training.",
-    "lab_bias": "What lab results have added to the raw prediction.",
-    "lab_bias_alert": "1 while the lab bias is at its clamp.",
-    "lab_age_rows": "Rows since the last sample, or command, that confirmed the estimate.",
-    "lab_age_index": "How far time and drift since then have used up the trust in the estimate; 1 is the limit.",
-    "lab_bias_frozen": "1 while an operator holds the lab bias.",
-    "sensor_suspect": "1 for a tag that is judged failed or missing now.",
-    "sensor_fault_probability": "The probability that a suspect tag has failed.",
-    "sensor_deviation": "Measured minus corrected, for a suspect tag that has a value.",
-    "sensor_excess": "How far a tag is outside its training range, while the extrapolation alert stands.",
-    "sensor_out_of_service_until_timestamp_seconds": "When a tag's outage, as ordered by an operator, ends.",
-    "sensor_offset": "The offset that an operator has accepted for a recalibrated tag.",
-    "sensor_estimated_offset": "How far a tag on the worklist is believed to read high, also under the alert limit.",
-    "sensor_cost": "What that costs the estimates, in expected errors; the worklist is ranked by it.",
-    "known_fault_likeness": "How like a labelled fault the present trouble is, up to 1.",
-}
 
-Sample = tuple[str, str, float]  # a name from _UNIT_METRICS, labels to add to the unit's, the value
+Sample = tuple[str, str, float]  # a name from the catalogue, labels to add to the unit's, the value
 
 
 class Metrics:
@@ -80,12 +47,11 @@ class Metrics:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=self._collectors)
         self._collectors.register(self)
-        self.lab_results = prometheus.Counter(
-            "covary_lab_results", "Lab results received.", ["outcome"], registry=self._collectors
-        )
+        meaning, names = SERVER["lab_results_total"]
+        self.lab_results = prometheus.Counter("covary_lab_results", meaning, names, registry=self._collectors)
 
-    def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
-        prometheus.Gauge(f"covary_{name}", description, registry=self._collectors).set_function(read)
+    def gauge(self, name: str, read: Callable[[], float]) -> None:
+        prometheus.Gauge(f"covary_{name}", SERVER[name].meaning, registry=self._collectors).set_function(read)
 
     def include(self, collector: Collector) -> None:
         self._collectors.register(collector)
@@ -108,12 +74,8 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         yield from self._request_metrics()
-        info = GaugeMetricFamily(
-            "covary_model_info", "The version in service.", labels=["model", "version", "verdict", "forced"]
-        )
-        period = GaugeMetricFamily("covary_model_period_seconds", "The time between rows.", labels=["model"])
-        failed = GaugeMetricFamily("covary_model_load_failed", "1 while its folder does not load.", labels=["model"])
-        failures = CounterMetricFamily("covary_model_load_failures", "Loads that failed.", labels=["model"])
+        info, period = family("model_info"), family("model_period_seconds")
+        failed, failures = family("model_load_failed"), family("model_load_failures_total")
         for name, version, error in self._registry.statuses():
             failed.add_metric([name], bool(error))
             failures.add_metric([name], self._registry.failures[name])
@@ -122,22 +84,23 @@ class Metrics:
                 info.add_metric([name, version, manifest.verdict or "unknown", str(manifest.forced).lower()], 1)
                 if seconds := manifest.period:
                     period.add_metric([name], seconds)
-        labels = GaugeMetricFamily("covary_labels", "Faults that engineers have labelled.", labels=["model"])
+        labels = family("labels")
         for name, known in self._labels.known.items():
             labels.add_metric([name], len(known.labels))
         yield from (info, period, failed, failures, labels)
-        yield GaugeMetricFamily("covary_store_up", "1 while the state store works.", self._store.up)
-        losses = CounterMetricFamily("covary_state_losses", "Units whose state the store lost.", labels=["outcome"])
+        yield family("store_up", self._store.up)
+        losses = family("state_losses_total")
         for outcome, count in self._store.cache.losses.items():
             losses.add_metric([outcome], count)
         yield losses
         units = sum(tracked.active for tracked in self._tracker.units.values())
-        yield GaugeMetricFamily("covary_units", "Units that this server is scoring.", units)
-        yield GaugeMetricFamily("covary_series_dropped", "Series left out for --max-series.", self._dropped)
+        yield family("units", units)
+        yield family("series_dropped", self._dropped)
 
     def _request_metrics(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily("covary_requests", "Calls and stream messages.", labels=["method", "code"])
-        latency = HistogramMetricFamily("covary_request_duration_seconds", "Until the reply.", labels=["method"])
+        requests = family("requests_total")
+        meaning, names = SERVER["request_duration_seconds"]
+        latency = HistogramMetricFamily("covary_request_duration_seconds", meaning, labels=names)
         for method, (*counts, seconds) in self._durations.items():
             requests.add_metric([method, "OK"], sum(counts))
             bounds = [*map(str, _BUCKETS), "+Inf"]
@@ -185,7 +148,7 @@ class Metrics:
             add_if_room(key, [*self._fault_samples(key, last), *_tag_samples(last)])
         self._dropped = max(-spare, 0)
         parts = [prometheus.generate_latest(self._collectors)]
-        for name, description in _UNIT_METRICS.items():
+        for name, (description, _) in UNIT.items():
             kind = "counter" if name.endswith("_total") else "gauge"
             header = f"# HELP covary_{name} {description}\n# TYPE covary_{name} {kind}\n"
             parts.append((header + "".join(lines[name])).encode())

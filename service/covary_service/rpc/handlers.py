@@ -73,8 +73,8 @@ class Handlers(grpc.aio.ServerInterceptor):  # type: ignore[misc]
         self._streams: set[_Stream] = set()
         self._draining = False
         access.on_new_tokens.append(self._end_revoked)
-        metrics.gauge("streams", "Open scoring streams.", lambda: len(self._streams))
-        metrics.gauge("stream_bytes", "Memory set aside for streams' unsent replies.", lambda: self._memory.held)
+        metrics.gauge("streams", lambda: len(self._streams))
+        metrics.gauge("stream_bytes", lambda: self._memory.held)
 
     def service(self, details: Any) -> Any:
         """As `grpc.GenericRpcHandler`."""

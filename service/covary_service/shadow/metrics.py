@@ -2,25 +2,15 @@
 
 from collections.abc import Iterator
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from covary.evidence import COUNTED, accuracy
+from covary_service.observability.catalogue import SHADOW, family
 from covary_service.shadow.run import ShadowRun
 from covary_service.shadow.runs import Shadows
 
 _ROLES = ("live", "candidate")
-_FAMILIES = {
-    "failed": ("1 while the model's shadow cannot run.", ()),
-    "info": ("The candidate in shadow, and the version that it is compared with.", ("version", "live_version")),
-    "rows_total": ("Live rows on which the two have been compared.", ()),
-    "skipped_rows_total": ("Live rows on which they have not.", ("reason",)),
-    "outcome_rows_total": ("Compared rows with each status, in alert, or with a suspect.", ("role", "kind")),
-    "prediction": ("The candidate's last prediction, with its own lab bias.", ("unit", "target")),
-    "lab_results": ("Lab results on which the two are compared.", ("target",)),
-    "lab_error": ("Root mean square error on those.", ("target", "role")),
-    "lab_coverage": ("The share of those inside the 90% interval.", ("target", "role")),
-}
 
 
 class ShadowMetrics(Collector):
@@ -30,12 +20,7 @@ class ShadowMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         if not self._shadows.by_model:
             return
-        families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"covary_shadow_{name}", text, labels=["model", *labels]
-            )
-            for name, (text, labels) in _FAMILIES.items()
-        }
+        families = {name.removeprefix("shadow_"): family(name) for name in SHADOW}
         for model, shadow in self._shadows.by_model.items():
             families["failed"].add_metric([model], bool(shadow.error))
             for name, labels, value in _samples(shadow.run) if shadow.run else ():

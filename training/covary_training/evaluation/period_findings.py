@@ -12,6 +12,7 @@ from covary.bundle.manifest import Manifest, Tag
 from covary.events import Event
 from covary.names import listing
 from covary.rows import Reason
+from covary.text import ALERT_NAMES
 from covary_training.evaluation.alert_log import AlertLog, Told
 from covary_training.evaluation.outcomes import TargetOutcome, Use
 from covary_training.evaluation.suspect_log import Suspect
@@ -241,7 +242,9 @@ def _by_chance(seen: Evidence, told: Sequence[Told], found: Sequence[Finding]) -
     said = bool(kinds & {"suspect", "process_upset"}), "extrapolation" in kinds
     for episode, raised, _ in told:
         if episode.standing:
-            text = f"The {raised.kind} alert of {seen.log.when(episode.start)} is still on at the last row."
+            text = (
+                f"The alert of {seen.log.when(episode.start)} ({ALERT_NAMES[raised.kind]}) is still on at the last row."
+            )
             findings.append(Finding("check" if said[episode.kind] else "note", "standing", text))
     if seen.log.raised.any() and not any(said):
         text = "The alerts were as brief and as weak as chance gives a healthy plant in a period of this length."

@@ -61,7 +61,7 @@ groups:
             {{- else }}Alerts in two minutes: {{ $value }}.{{ end }}
             {{ with print `covary_sensor_suspect` $own $last | query | sortByLabel "tag" -}}
             Suspect:{{ range . }} {{ .Labels.tag }}{{ end }}.{{ else }}No tag is suspect now.{{ end }}
-          action: Have any suspect instrument checked. If there is none, look for an upset, and go by the lab meanwhile.
+          action: Have any suspect instrument checked; with none, look for an upset and go by the lab. If a sound plant is to stay so, run `covary unit accept-normal`.
           runbook_url: docs/runbook.md#covarycollinearityviolation
 
       - alert: CovaryExtrapolation
@@ -83,7 +83,7 @@ groups:
             {{- else }}Alerts in two minutes: {{ $value }}.{{ end }}
             {{- range print `covary_sensor_excess` $own $last | query | sortByLabel "tag" }}
             {{ .Labels.tag }} is {{ printf "%+.3g" .Value }} past its training range.{{ end }}
-          action: Go by the lab, and sample more often. If the plant is to stay here, retrain with these rows.
+          action: Go by the lab, and sample more often. If the plant is to stay here, run `covary unit accept-normal`, and retrain later.
           runbook_url: docs/runbook.md#covaryextrapolation
 
       # It waits, since one spike or lost value makes a tag suspect for a row. Outages that an operator ordered are known.
@@ -104,7 +104,7 @@ groups:
             {{ with printf `covary_sensor_deviation{%s, tag=%q} and on (instance) covary:last_sample_timestamp_seconds{%s}` $own $labels.tag $own | query -}}
             It reads {{ first . | value | printf "%+.3g" }} from its corrected value, in its engineering unit.
             {{- else }}It gives no value that can be compared.{{ end }}
-          action: Have the instrument checked. During the repair, `covary unit take-out` silences this tag alone.
+          action: Have the instrument checked. During a repair, run `covary unit take-out`; if it reads right, `covary unit accept-offset`.
           runbook_url: docs/runbook.md#covarysensorsuspect
 
       # Five of the model's periods, and at least five minutes. An hour if its rows are irregular.
