@@ -25,8 +25,8 @@ from tests.service.processes import Server, until
 TOKENS = {right: f"secret-{right}-0123456789" for right in ("read", "score", "operate")}
 NEEDS = {
     "score": {"Score", "ScoreStream", "NextSequence", "ModelInfer", "ModelStreamInfer"},
-    "read": {"GetShadow", "GetUnit", "ListUnits"},
-    "operate": {"SubmitLabResult", "ApplyCommand", "ForgetUnit"},
+    "read": {"GetShadow", "GetUnit", "ListUnits", "GetHistory", "ListSensors", "ListLabels"},
+    "operate": {"SubmitLabResult", "ApplyCommand", "ForgetUnit", "LabelEvent", "DeleteLabel"},
 }
 
 

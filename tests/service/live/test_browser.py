@@ -55,7 +55,7 @@ def test_an_operator_finds_the_trouble(guarded):
         page.unroute_all(behavior="wait")
 
         units.filter(has_text="R-far").click()
-        expect(verdict).to_contain_text("outside the region")
+        expect(verdict).to_contain_text("outside the training range")
         expect(page.locator("#trends")).to_contain_text("Above its range")
         page.get_by_role("button", name="Good").click()
         expect(units.filter(has_text="R-far")).to_have_count(0)
