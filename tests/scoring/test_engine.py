@@ -14,6 +14,7 @@ from covary.prediction.lags import lagged
 from covary.rows import Rows
 from covary.state.stored import State, StateError
 from tests import plants
+from tests.scoring.units import Unit
 
 
 def troubled(seed):
@@ -36,6 +37,24 @@ def test_any_cut_into_chunks_gives_the_same_answers(sensor, seed, cuts, delay):
         scorer.state = State.from_bytes(scorer.state.to_bytes())
     joined = pd.concat([piece for piece in pieces if len(piece)])
     pd.testing.assert_frame_equal(joined, sensor.score(frame, delay), rtol=1e-9)
+
+
+@pytest.mark.parametrize("action", ["accept_normal", "accept_offset"])
+def test_sparing_quiet_rows_their_beliefs_changes_no_answer(sensor, action):
+    frame, spared, full, skipped = troubled(3), Unit(sensor), Unit(sensor), 0
+    quiet = sensor.layout.places("progress", "quiet")
+    for i in range(len(frame)):
+        if i == 60:
+            suspect = sensor.schema.tags[spared.last.probabilities[0].argmax()]
+            for unit in (spared, full):
+                unit.order(action, suspect if action == "accept_offset" else "")
+        memory = full.state.memory.copy()
+        memory[quiet] = 0
+        full.keep(full.state._replace(memory=memory))
+        for one, other in zip(spared.score(frame[i : i + 1]), full.score(frame[i : i + 1]), strict=True):
+            np.testing.assert_allclose(one, other, rtol=0, atol=1e-12)
+        skipped += spared.state.memory[quiet].item() > 1
+    assert skipped > 20
 
 
 def test_units_scored_together_do_not_touch(sensor):

@@ -127,7 +127,9 @@ def split_level(monitor: Monitor, seen: Watch, time: float, s: Scratch) -> bool:
         total += s.scores[j]
     for j in range(len(s.pulls)):
         rule, tag, size = monitor.rules[j], seen.suspicions[j], s.pulls[j] * monitor.per_norm[j]
-        tag.slow_offset += 0.2 * (s.scores[j] / (total + math.exp(-best)) * size * rule.scale - tag.slow_offset)
+        # With no other tag to bear witness, a slow move is the process's.
+        own_share = rule.redundant * s.scores[j] / (total + math.exp(-best))
+        tag.slow_offset += 0.2 * (own_share * size * rule.scale - tag.slow_offset)
         if not tag.named and (abs(size) < 0.2 * rule.slow_limit or math.isnan(tag.slow_onset)):
             tag.slow_onset = time
         due |= rule.blamed > 0 and abs(size) > rule.slow_limit

@@ -79,6 +79,19 @@ def test_twins_with_no_third_witness_are_both_named(tmp_path):
     assert model.score(plants.sensed(middle - 100 + np.tile([0.4, -0.4], (3, 1)), 0, 0.01))["suspect"].eq("T0|T1").all()
 
 
+def test_the_slow_moves_of_a_tag_that_nothing_backs_are_no_offset_and_excuse_no_jump(tmp_path):
+    def plant(rows, seed):
+        return plants.linear(rows, seed).assign(level=plants.factors(rows, seed + 500, 0.99, 1)[:, 0])
+
+    model, frame = plants.trained(plant(3000, 0), tmp_path).model, plant(1000, 1)
+    assert not model.manifest.tags[-1].redundant and (model.score(frame)["level.offset"].abs() < 0.1).all()
+    furthest = frame["level"][200:900].abs().idxmax()
+    jump = -frame["level"][furthest]  # back to its mean, as a recalibration would go
+    frame.loc[furthest:, "level"] += jump
+    after = model.score(frame)[furthest + 2 : furthest + 20]
+    assert (after["suspect"] == "level").all() and (after["level.offset"] - jump).abs().max() < 0.5
+
+
 def test_a_set_point_is_never_blamed_or_frozen(tmp_path):
     def plant(rows, seed):
         v = plants.factors(rows, seed)
