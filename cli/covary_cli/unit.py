@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from covary.text import ALERT_NAMES, table
-from covary_cli.options import connection_options, output_option, period_options, reading_options
+from covary_cli.options import connection_options, output_option, period_options, reading_options, unit_column_option
 from covary_cli.output import json_option, tell
 from covary_cli.times import SPAN, TIME_HELP, exact, read_span, read_time, to_the_second
 
@@ -184,12 +184,13 @@ def labels(model: str, delete: str | None, as_json: bool, operator: str | None, 
 @_on_unit
 @click.argument("words", nargs=-1, required=True, metavar="TARGET VALUE | FILE...")
 @click.option("--sampled-at", type=read_time, metavar="TIME", help=f"For TARGET VALUE: {TIME_HELP}")
+@unit_column_option
 @period_options
 @reading_options
 def lab(
     client: "Client", model: str, unit: str, words: tuple[str, ...], sampled_at: float | None, **selection: Any
 ) -> "Unit":
-    """Send a lab result, or all in a LIMS export. Fails unless every one is in use.
+    """Send a lab result, or all of this unit's in a LIMS export. Fails unless every one is in use.
 
     A result corrects the one with the same sampling time.
     """
@@ -199,7 +200,8 @@ def lab(
     elif sampled_at is None and all(Path(word).is_file() for word in words):
         from covary_training.evaluation.files import DataFiles
 
-        results, notes = DataFiles(list(map(Path, words)), **selection).lab_results(client.schema(model).manifest)
+        files = DataFiles(list(map(Path, words)), unit=unit, **selection)
+        results, notes = files.lab_results(client.schema(model).manifest)
         click.echo("\n".join(notes))
     else:
         raise click.UsageError("give either TARGET VALUE --sampled-at TIME, or files that exist")
@@ -267,7 +269,7 @@ def _bias_command(name: Any, text: str) -> None:
 
 _bias_command("freeze_bias", "Stop lab results from moving a target's bias.")
 _bias_command("unfreeze_bias", "Let lab results move a target's bias again.")
-_bias_command("reset_bias", "Set a target's lab bias to zero.")
+_bias_command("reset_bias", "Set a target's lab bias to zero, or to the offset that training found for this unit.")
 
 
 @_on_unit

@@ -135,8 +135,8 @@ def expire(model: Engine, state: State, now: float) -> State:
     return state
 
 
-def apply(model: Engine, state: State, command: Command) -> State:
-    """Carry out a command and log it. `accept_offset` takes the total offset; by default, the present one."""
+def apply(model: Engine, state: State, command: Command, unit: str = "") -> State:
+    """Carry out a command on `unit` and log it. `accept_offset` takes the total offset; by default, the present one."""
     if not command.who.strip() or max(len(command.who), len(command.note)) > MAX_TEXT:
         raise InputError(f"a command needs the name of who gives it; that and its note may have {MAX_TEXT} characters")
     draft = _draft(model, state)
@@ -145,7 +145,7 @@ def apply(model: Engine, state: State, command: Command) -> State:
     elif command.action in ("confirm", "accept_normal", "undo_accept"):
         _on_unit(model, draft, command)
     else:
-        command = _on_target(model, draft, command)
+        command = _on_target(model, draft, command, unit)
     return _logged(draft, command)
 
 
@@ -213,7 +213,7 @@ def _on_unit(model: Engine, draft: Draft, command: Command) -> None:
     labs["settled"] = 0.0 if change == UNDO else np.where(labs["episode"], labs["episode"], labs["settled"])
 
 
-def _on_target(model: Engine, draft: Draft, command: Command) -> Command:
+def _on_target(model: Engine, draft: Draft, command: Command, unit: str) -> Command:
     t, value = _target(model, command.name), command.value
     spec = model.manifest.targets[t]
     with draft.feedback(t) as own:
@@ -222,7 +222,7 @@ def _on_target(model: Engine, draft: Draft, command: Command) -> Command:
                 "none of the last results for this target, which `unit show` lists, was sampled at that time"
             )
         if command.action in ("set_bias", "reset_bias"):
-            bias = value if command.action == "set_bias" else 0.0
+            bias = value if command.action == "set_bias" else spec.unit_offsets.get(unit, 0.0)
             if bias is None or abs(bias) > spec.max_bias:
                 raise InputError(f"the bias of {spec.name!r} needs a value within ±{spec.max_bias:.6g}")
             lab.change_bias(own, lab.SET, bias)

@@ -59,7 +59,12 @@ def read(
 
 
 def read_units(
-    paths: Sequence[str | Path], column: str, options: ReadOptions = DEFAULTS, *, sparse: Sequence[str] = ()
+    paths: Sequence[str | Path],
+    column: str,
+    options: ReadOptions = DEFAULTS,
+    *,
+    sparse: Sequence[str] = (),
+    only: str | None = None,
 ) -> tuple[str, dict[str, Table]]:
     """The column's own spelling, and a table for each unit that it names. Files without it serve every unit.
 
@@ -83,7 +88,9 @@ def read_units(
             parts[level_text(label)].append(replace(own, frame=own.frame.drop(columns=spelt or [])))
             numbers[level_text(label)].append(done + np.flatnonzero(codes == code))
         done += len(codes)
-    tables = {name: _joined(replace(parsed, tables=[*own, *shared]), options, sparse) for name, own in parts.items()}
+    tables = {
+        name: _joined(replace(parsed, tables=[*own, *shared]), options, sparse, only) for name, own in parts.items()
+    }
     for name, table in tables.items():
         if table.time_column is None:
             table.frame.index = pd.Index(np.concatenate(numbers[name]))

@@ -115,7 +115,8 @@ class UnitServicer:
         key, command = unit_key(request.model, request.unit), _command(request.command, who)
 
         def apply(model: Model, state: State) -> tuple[list[dict[str, Any]], State]:
-            after, whole = commands.apply(model, state, command), command.action in ("accept_normal", "undo_accept")
+            after = commands.apply(model, state, command, key.unit)
+            whole = command.action in ("accept_normal", "undo_accept")
             return [asdict(tag) for tag in commands.tag_changes(model, state, after)] if whole else [], after
 
         changes, unit = await self._change(key, apply, dry_run=request.dry_run)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import covary
+from covary_service import Client
 from tests import plants
 from tests.service.processes import Server
 from tests.training.test_cli import QUICK, run
@@ -69,12 +70,24 @@ def test_score_and_replay_go_by_unit(folder, tmp_path):
     assert scored["line"].equals(frame["line"])
     assert scored["y"].to_numpy() == pytest.approx(covary.load(model).score(frame)["y"].to_numpy())
     with Server(folder / "models", tmp_path) as server:
-        replay = ["replay", later, "--model", "m", "--address", server.address, "-o", tmp_path / "replayed.csv"]
-        assert "Are these several units?" in run(*replay, code=1)
-        run(*replay, "--unit-column", "line")
+        run("replay", later, "--model", "m", "--address", server.address, "-o", tmp_path / "replayed.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "replayed.csv"), scored)
     assert "give --unit" in run("report", model, later, "-o", tmp_path / "r.html", code=1)
     assert "200 rows" in run("report", model, later, "--unit", "B", "-o", tmp_path / "r.html")
+
+
+def test_lab_results_and_a_reset_go_by_unit(folder, tmp_path):
+    later = pd.read_csv(folder / "later.csv")
+    later[["time", "line", "y"]][-12:].to_csv(lims := tmp_path / "lims.csv", index=False)
+    with Server(folder / "models", tmp_path) as server, Client(server.address) as client:
+        address = ["--address", server.address]
+        run("replay", folder / "later.csv", "--model", "m", "--unit-column", "line", *address, "-o", tmp_path / "o.csv")
+        run("unit", "lab", "m", "C", lims, "--timezone", "UTC", *address)
+        sent = [result.value for result in client.unit("m", "C").biases[0].results]
+        assert sorted(sent) == pytest.approx(sorted(later["y"][later["line"] == "C"][-3:]))
+        run("unit", "set-bias", "m", "C", "y", "0.2", *address)
+        run("unit", "reset-bias", "m", "C", "y", *address)
+        assert client.unit("m", "C").biases[0].bias == pytest.approx(OFFSETS["C"], abs=0.05)
 
 
 def test_one_file_for_each_unit_gives_the_same_model(folder, tmp_path):

@@ -41,21 +41,22 @@ class DataFiles:
     unit: str | None = None  # the only one that counts
     table: Table | None = None  # that unit's rows, once they are read
 
-    def units(self, manifest: Manifest) -> list["DataFiles"]:
-        """One for each unit; just this, unless a unit column applies."""
-        column = self.unit_column or manifest.unit_column
+    def units(self, manifest: Manifest, only: str | None = None) -> list["DataFiles"]:
+        """One for each unit; just this, unless a unit column applies. `only` is as `read` takes it."""
+        # A server's description keeps to the keys that older clients know, so there only the settings name it.
+        column = self.unit_column or manifest.unit_column or str(manifest.settings.get("unit_column", ""))
         if self.table or not column:
             return [self]
-        options = self._options(manifest)
-        column, tables = read_units(self.paths, column, options, sparse=[target.name for target in manifest.targets])
+        options, sparse = self._options(manifest), [] if only else [target.name for target in manifest.targets]
+        column, tables = read_units(self.paths, column, options, sparse=sparse, only=only)
         if self.unit is not None and len(tables) == 1 and self.paths[0].stem in tables:
             tables = {self.unit: tables[self.paths[0].stem]}  # a file that does not name its unit
         names = [name for name in tables if len(self._within(tables[name].frame, options.timezone))] or list(tables)
         names = names if self.unit is None else [match(self.unit, names, "unit")]
         return [replace(self, unit_column=column, unit=name, table=tables[name]) for name in names]
 
-    def one_unit(self, manifest: Manifest) -> "DataFiles":
-        if len(units := self.units(manifest)) > 1:
+    def one_unit(self, manifest: Manifest, only: str | None = None) -> "DataFiles":
+        if len(units := self.units(manifest, only)) > 1:
             names = listing(str(each.unit) for each in units)
             raise ValueError(f"this takes one unit, and the files hold {names}; give --unit, or that unit's file")
         return units[0]
@@ -78,10 +79,10 @@ class DataFiles:
         return (table.frame for table in self.tables(manifest) if len(table.frame))
 
     def lab_results(self, manifest: Manifest) -> tuple[list[LabResult], list[str]]:
-        """The results, oldest first and each at the time of its own row, and what reading dropped or changed."""
+        """One unit's results, oldest first and each at the time of its own row, and what reading dropped or changed."""
         options, results, notes = self._options(manifest), set[LabResult](), dict[str, None]()
         for target in manifest.targets:
-            table = read(self.paths, options, only=target.name)
+            table = self.one_unit(manifest, target.name).table or read(self.paths, options, only=target.name)
             frame, columns = table.frame, list(table.frame.columns)
             notes |= dict.fromkeys([*table.summary[:-1], *map(str, table.account)])
             if not find(target.name, columns):
