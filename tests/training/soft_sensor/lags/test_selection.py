@@ -4,6 +4,7 @@ import pytest
 from covary.bundle.manifest import Feature
 from covary_training.soft_sensor import ModelSettings
 from covary_training.soft_sensor.lags.selection import choose_features, lookback
+from covary_training.soft_sensor.lags.stepwise import best_span
 from tests.training.soft_sensor.plants import delayed, fitted, inputs, noise, wandering
 
 
@@ -61,3 +62,15 @@ def test_settings_and_irregular_rows_overrule_the_search():
         Feature(tag="t0", lag=2),
         Feature(tag="t0", lag=3, window=4),
     ]
+
+
+def test_the_best_span_is_the_one_that_least_squares_finds():
+    random = np.random.default_rng(0)
+    parts, picked = random.normal(size=(3, 8, 200)), np.linalg.qr(random.normal(size=(200, 1)))[0][:, 0]
+    y = parts[1, 2:5].sum(axis=0) + random.normal(size=200)
+    y -= (y @ picked) * picked
+    sums = np.insert(parts.cumsum(axis=1), 0, 0.0, axis=1)
+    whole = ((sums[:, :, None] - sums[:, None]) ** 2).sum(axis=-1)
+    gain, *span = best_span(whole, whole.copy(), sums @ picked, sums @ y)
+    left = np.linalg.lstsq(np.column_stack([picked, sums[1, 5] - sums[1, 2]]), y)[1][0]
+    assert span == [1, 2, 5] and gain == pytest.approx((0.9 - 0.1 * 5 / 8) * (y @ y - left), rel=1e-4)

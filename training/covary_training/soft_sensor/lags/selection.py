@@ -1,7 +1,7 @@
 """Which features to use: each tag as it is now, and its past where held-out blocks show that the past matters."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,7 @@ from covary_training.soft_sensor.stacking import stacking_weights
 
 DEEPEST = 96
 SEARCH_ROWS = 3000
+SEARCHES = 3  # that judge the first one
 FEWEST_FOR_LAGS = 30  # results
 TILES = (1, 3, 7, 15, 31)  # edges of the spans that trace out a whole impulse response
 COARSE_TILES, MANY_TAGS, MOST_TILED = (1, 3, 9, 27), 20, 64
@@ -51,9 +52,10 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
     rows, y = rows[sample], y[sample]
     folds = contiguous_folds(rows, settings.folds, depth if settings.gap is None else settings.gap)
 
-    def found(part: Ints) -> list[Feature]:
+    def found(part: Ints, rho: float | None = None) -> tuple[list[Feature], float]:
         part = part[thinned(len(part), SEARCH_ROWS)]
-        return [span for span in select_spans(inputs, searched, rows[part], y[part], depth + 1) if span not in static]
+        spans, rho = select_spans(inputs, searched, rows[part], y[part], depth + 1, rho)
+        return [span for span in spans if span not in static], rho
 
     @cache
     def errors(*features: Feature) -> Floats:
@@ -73,10 +75,17 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
     def pays(trial: Floats) -> bool:
         return improvement_bound(errors(*usual), trial) > SPAN_GAIN + LUCK / len(y)
 
-    usual, spans = with_tiles(static), found(np.arange(len(y)))
-    # A search among so many spans flatters itself, so it is judged again by repeating it without each block in turn.
-    judged = (errors(*static, *found(fold.learned(len(y))))[fold.held] for fold in folds)
-    if spans and pays(errors(*static, *spans)) and pays(np.concatenate(list(judged))):
+    def unflattered() -> Floats:
+        """A search among so many spans flatters itself, so each block is judged by a search that has not seen it."""
+        judged = np.empty(len(y))
+        for group in (folds[k::SEARCHES] for k in range(min(SEARCHES, len(folds)))):
+            unseen = errors(*static, *found(reduce(np.intersect1d, (fold.learned(len(y)) for fold in group)), rho)[0])
+            for fold in group:
+                judged[fold.held] = unseen[fold.held]
+        return judged
+
+    usual, (spans, rho) = with_tiles(static), found(np.arange(len(y)))
+    if spans and pays(errors(*static, *spans)) and pays(unflattered()):
         return with_tiles(_trimmed(static, spans, errors))
     return usual
 

@@ -6,7 +6,9 @@ A span is the difference of two running sums, so one small Gram matrix per tag s
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from covary._numba.jit import kernel
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Feature
 from covary_training.numerics.series import persistence
@@ -15,8 +17,12 @@ from covary_training.soft_sensor.inputs import Inputs
 
 MOST_TAGS = 64  # searched together; with more, those that best explain the target alone
 MOST_STEPS = 40
-MOST_PERSISTENCE = 0.9
+LEAST_PERSISTENCE, MOST_PERSISTENCE = 0.3, 0.9
 CLUSTERS = 40
+ROUNDING = 1e-5  # of a span's squared length: less than this is lost in single precision
+
+Singles = NDArray[np.float32]
+Span = tuple[int, int, int]  # source, first edge, last edge
 
 
 def _edges(depth: int) -> Ints:
@@ -27,52 +33,77 @@ def _edges(depth: int) -> Ints:
     return np.array(edges)
 
 
-def _running_sums(inputs: Inputs, name: str, rows: Ints, edges: Ints) -> Floats:
-    """(2, edges, rows) for the standardised tag and for its square, which reveals an effect with no overall slope."""
+def _shortest_spans(inputs: Inputs, name: str, rows: Ints, edges: Ints) -> Singles:
+    """(2, edges - 1, rows) sums between neighbouring edges, of the standardised tag and of its square.
+
+    The square reveals an effect with no overall slope. Single precision halves a search that memory limits.
+    """
     spans = [Feature(tag=name, lag=a, window=b - a) for a, b in pairwise(edges.tolist())]
     z = inputs.table(spans, rows).T
-    z = np.clip((z - z[0].mean()) / (z[0].std() or 1.0), -5.0, 5.0)
-    sums = np.zeros((2, len(edges), len(rows)))
-    np.cumsum(np.stack([z, z**2]) * np.diff(edges)[:, None], axis=1, out=sums[:, 1:])
-    sums -= sums.mean(axis=2, keepdims=True)
-    return sums
+    z = np.clip(((z - z[0].mean()) / (z[0].std() or 1.0)).astype(np.float32, order="C"), -5.0, 5.0)
+    parts = np.stack([z, z**2])
+    parts -= parts.mean(axis=2, keepdims=True)
+    parts *= np.diff(edges).astype(np.float32)[:, None]
+    return parts
 
 
-def _span_squares(gram: Floats) -> Floats:
-    """[..., a, b] is the squared length of running sum b less running sum a."""
-    diagonal = np.einsum("...ii->...i", gram)
-    return np.asarray(diagonal[..., :, None] + diagonal[..., None, :] - 2 * gram)
+def _running(values: Singles | Floats, axis: int = -1) -> Floats:
+    return np.insert(np.cumsum(values, axis, np.float64), 0, 0.0, axis)
 
 
-def _gains(squares: Floats, floor: Floats, cross: Floats) -> Floats:
-    return np.asarray((cross[..., :, None] - cross[..., None, :]) ** 2 / (np.abs(squares) + floor))
+def _products(parts: Singles, column: Floats) -> Floats:
+    """(sources, edges) of each running sum with `column`."""
+    return _running(parts @ column.astype(np.float32))
 
 
-def _best_gain(sums: Floats, y: Floats) -> float:
-    return float(_gains(_span_squares(sums @ sums.mT), np.array(1e-6), sums @ y).max())
+def _span_squares(parts: Singles) -> Floats:
+    """[source, a, b] is the squared length of running sum b less running sum a."""
+    gram = _running(_running(parts @ parts.mT), -2)
+    diagonal = np.einsum("sii->si", gram)
+    return np.asarray(diagonal[:, :, None] + diagonal[:, None, :] - 2 * gram)
 
 
-def _forward(sums: Floats, y: Floats, cost: float) -> list[tuple[int, int, int]]:
-    """Spans as (source, first edge, last edge), in the order in which they lower the error."""
-    squares = _span_squares(sums @ sums.mT)
-    floor = 1e-7 * squares + 1e-6
-    # Of spans that do equally well the present row is preferred, then the shorter history.
-    favour = np.triu(np.ones(squares.shape[1:]), 1) * np.linspace(0.9, 0.8, squares.shape[2])
-    favour[0, 1] = 1.0
-    cross, residual, basis = sums @ y, y.copy(), np.empty((0, len(y)))
-    picks: list[tuple[int, int, int]] = []
+@kernel
+def best_span(whole: Floats, squares: Floats, along: Floats, cross: Floats) -> tuple[float, int, int, int]:
+    """The most that one span lowers the squared error, its source, and its edges.
+
+    First `squares`, which began as `whole`, loses the direction that was picked last. `along` and `cross` hold the
+    running sums' products with that direction and with the residual.
+    """
+    best, edges = (0.0, 0, 0, 1), squares.shape[1]
+    for s in range(len(squares)):
+        for a in range(edges):
+            for b in range(a + 1, edges):
+                squares[s, a, b] -= (along[s, b] - along[s, a]) ** 2
+                # Of spans that do equally well the present row is preferred, then the shorter history.
+                favour = 1.0 if b == 1 else 0.9 - 0.1 * b / (edges - 1)
+                drop = favour * (cross[s, b] - cross[s, a]) ** 2
+                length = abs(squares[s, a, b]) + ROUNDING * whole[s, a, b] + 1e-6
+                if drop > best[0] * length:
+                    best = (drop / length, s, a, b)
+    return best
+
+
+def _best_gain(parts: Singles, y: Floats) -> float:
+    squares, cross = _span_squares(parts), _products(parts, y)
+    return best_span(squares, squares, np.zeros_like(cross), cross)[0]
+
+
+def _forward(parts: Singles, y: Floats, cost: float) -> dict[Span, Floats]:
+    """Spans and their columns, of unit length, in the order in which they lower the error."""
+    whole, cross = _span_squares(parts), _products(parts, y)
+    squares, along, residual, basis = whole.copy(), np.zeros_like(cross), y.copy(), np.empty((0, len(y)))
+    picks: dict[Span, Floats] = {}
     for _ in range(min(MOST_STEPS, len(y) // 5)):
-        gains = _gains(squares, floor, cross) * favour
-        source, a, b = map(int, np.unravel_index(gains.argmax(), gains.shape))
-        if gains[source, a, b] * len(y) <= 0.5 * cost * max(residual @ residual, 1e-8 * (y @ y)):
+        gain, source, a, b = best_span(whole, squares, along, cross)
+        if gain * len(y) <= 0.5 * cost * max(residual @ residual, 1e-8 * (y @ y)) or (source, a, b) in picks:
             break
-        column = sums[source, b] - sums[source, a]
+        column = parts[source, a:b].sum(axis=0, dtype=np.float64)
+        picks[source, a, b] = column / np.linalg.norm(column)
         column -= (basis @ column) @ basis
         column /= np.linalg.norm(column)
-        along, step = sums @ column, column @ residual
-        squares -= (along[:, :, None] - along[:, None, :]) ** 2
+        along, step = _products(parts, column), column @ residual
         cross, residual, basis = cross - step * along, residual - step * column, np.vstack([basis, column])
-        picks.append((source, a, b))
     return picks
 
 
@@ -92,30 +123,37 @@ def _significant(columns: Floats, y: Floats, cost: float) -> list[int]:
     return kept
 
 
-def select_spans(inputs: Inputs, names: list[str], rows: Ints, y: Floats, depth: int) -> list[Feature]:
-    """The spans within `depth` rows that explain `y` beyond chance, strongest first. Some may be present values."""
+def select_spans(
+    inputs: Inputs, names: list[str], rows: Ints, y: Floats, depth: int, rho: float | None = None
+) -> tuple[list[Feature], float]:
+    """The spans within `depth` rows that explain `y` beyond chance, strongest first. Some may be present values.
+
+    Slow errors blur dead times and invent long ones, so rows are differenced by the errors' persistence `rho`. Unless
+    that is given, a first search finds it. It is returned too.
+    """
     edges, y = _edges(depth), (y - y.mean()) / y.std()
     if len(names) > MOST_TAGS:
-        names = sorted(names, key=lambda name: -_best_gain(_running_sums(inputs, name, rows, edges), y))[:MOST_TAGS]
-    sums = np.empty((2 * len(names), len(edges), len(rows)))
+        names = sorted(names, key=lambda name: -_best_gain(_shortest_spans(inputs, name, rows, edges), y))[:MOST_TAGS]
+    parts = np.empty((2 * len(names), len(edges) - 1, len(rows)), np.float32)
     for k, name in enumerate(names):
-        sums[2 * k : 2 * k + 2] = _running_sums(inputs, name, rows, edges)
-    cost = 2.0 * np.log(len(sums) * len(edges)) + 4.0  # the squared t that the best of so many reaches by chance
+        parts[2 * k : 2 * k + 2] = _shortest_spans(inputs, name, rows, edges)
+    cost = 2.0 * np.log(len(parts) * len(edges)) + 4.0  # the squared t that the best of so many reaches by chance
 
-    def chosen(target: Floats) -> tuple[list[tuple[int, int, int]], Floats]:
-        picks = _forward(sums, target, cost)
-        columns = np.array([sums[s, b] - sums[s, a] for s, a, b in picks]).reshape(len(picks), len(y))
-        columns /= np.linalg.norm(columns, axis=1, keepdims=True)
-        kept = _significant(columns, target, cost)
-        return [picks[k] for k in kept], columns[kept].T
+    def chosen() -> tuple[list[Span], Floats]:
+        picks = _forward(parts, y, cost)
+        columns = np.array(list(picks.values())).reshape(len(picks), len(y))
+        kept = _significant(columns, y, cost)
+        return [list(picks)[k] for k in kept], columns[kept].T
 
-    picks, columns = chosen(y)
-    residual = y - columns @ np.linalg.lstsq(columns, y)[0]
-    rho = min(persistence(residual), MOST_PERSISTENCE)
-    if rho > 0.3:  # slow errors blur dead times and invent long ones; differencing takes most of them out
-        for source in [*sums, y]:
+    if not rho:
+        picks, columns = chosen()
+    if rho is None:
+        rho = min(persistence(y - columns @ np.linalg.lstsq(columns, y)[0]), MOST_PERSISTENCE)
+        rho *= rho > LEAST_PERSISTENCE
+    if rho:
+        for source in [*parts, y]:
             source[..., 1:] -= rho * source[..., :-1]
             source[..., 0] *= np.sqrt(1 - rho**2)
-        picks, _ = chosen(y)
+        picks, _ = chosen()
     spans = (Feature(tag=names[s // 2], lag=int(edges[a]), window=int(edges[b] - edges[a])) for s, a, b in picks)
-    return list(dict.fromkeys(spans))
+    return list(dict.fromkeys(spans)), rho
