@@ -36,8 +36,9 @@ def predict_graph(sensors: Sequence[SoftSensor]) -> tuple[tuple[Feature, ...], b
 
 
 def _add_all(graph: GraphBuilder, model: SideBySide, rows: str) -> str:
+    every = list(range(1 + max(map(max, model.columns))))
     outputs = [
-        add_blend(graph, blend, graph.node("Gather", rows, columns, axis=1) if len(model.blends) > 1 else rows)
+        add_blend(graph, blend, rows if columns == every else graph.node("Gather", rows, columns, axis=1))
         for blend, columns in zip(model.blends, model.columns, strict=True)
     ]
     return graph.node("Concat", *outputs, axis=1) if len(outputs) > 1 else outputs[0]
