@@ -102,7 +102,7 @@ def fit_target(
         sensor,
         results,
         error(sensor.held_out),
-        members[0].error,
+        error(sensor.estimator.line_held_out_ + offsets),
         error(sensor.free_held_out),
         error(sensor.held_out - offsets),
     )

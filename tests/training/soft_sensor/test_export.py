@@ -5,7 +5,7 @@ from skl2onnx import to_onnx
 from covary.bundle.graphs import GraphSession
 from covary_training.mars import PCMARS
 from covary_training.soft_sensor import Blend, ModelSettings, predict_graph
-from covary_training.soft_sensor.basis import Hinges, Line, weighted_sum
+from covary_training.soft_sensor.basis import Hinges, Line, RadialBasis, weighted_sum
 from covary_training.soft_sensor.members.recipes import RECIPES
 from covary_training.soft_sensor.members.training_set import TrainingSet
 from tests.training.soft_sensor.plants import delayed, fitted, inputs, noise, predicted, wandering, weights
@@ -55,3 +55,19 @@ def test_merged_members_equal_their_weighted_sum():
 def test_a_projected_spline_keeps_its_values_when_the_projection_is_folded_in():
     model = PCMARS(2).fit(Z + 5, Y)
     assert Hinges.of(model, np.eye(3))(2 * Z + 5) == pytest.approx(model.predict(2 * Z + 5), abs=1e-8, rel=0)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_skewed_target_is_learned_and_served_through_its_root(side):
+    x, later = wandering(400, 3), wandering(300, 3, seed=1)
+    sensor = fitted(x, side * (3 + x[:, 0] + 0.5 * x[:, 1] + noise(400, 0.05)) ** 2, kind="mars")
+    assert sensor.estimator.link_.side == side
+    assert np.median(np.abs(predicted(sensor, later) - side * (3 + later[:, 0] + 0.5 * later[:, 1]) ** 2)) < 0.15
+    assert GraphSession(predict_graph([sensor])[1])(4 * later)[:, 0] == pytest.approx(predicted(sensor, 4 * later))
+
+
+def test_one_kernel_fit_is_served_however_many_blocks_there_are():
+    x = wandering(400, 3)
+    blend = fitted(x, np.sin(x[:, 0] + x[:, 1]) * np.cos(x[:, 2]) + noise(400, 0.05)).estimator
+    assert blend.weights_["kernel"] > 0
+    assert sum(isinstance(part, RadialBasis) for part in blend.predictor_.correction.expansions) == 1

@@ -92,6 +92,11 @@ class RadialBasis:
     def times(self, weight: float) -> Self:
         return replace(self, coefficients=weight * self.coefficients)
 
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """Of parts that share their centres."""
+        return cls(parts[0].centres, np.sum([part.coefficients for part in parts], axis=0))
+
 
 @dataclass(frozen=True)
 class Hinges:
@@ -163,7 +168,11 @@ class BasisModel:
 def weighted_sum(weighted: Iterable[tuple[float, BasisModel]]) -> BasisModel:
     """A weighted sum, with like expansions merged so that the graph has a few wide nodes however many fits it holds."""
     expansions = [expansion.times(weight) for weight, surface in weighted for expansion in surface.expansions]
-    merged: list[Expansion] = [expansion for expansion in expansions if isinstance(expansion, RadialBasis)]
+    kernels: dict[int, list[RadialBasis]] = {}
+    for expansion in expansions:
+        if isinstance(expansion, RadialBasis):
+            kernels.setdefault(id(expansion.centres), []).append(expansion)
+    merged: list[Expansion] = [RadialBasis.joined(parts) for parts in kernels.values()]
     if lines := [expansion for expansion in expansions if isinstance(expansion, Line)]:
         merged.append(Line.joined(lines))
     if nodes := [expansion for expansion in expansions if isinstance(expansion, Sigmoids)]:

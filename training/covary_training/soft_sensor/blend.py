@@ -17,7 +17,9 @@ from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import rms
 from covary_training.soft_sensor.folds import Fold, contiguous_folds
 from covary_training.soft_sensor.inputs import is_present
+from covary_training.soft_sensor.link import Identity, Link, choose_link
 from covary_training.soft_sensor.members.miscalibration import unit_offsets
+from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
 from covary_training.soft_sensor.validation import Columns, validate
 
@@ -31,6 +33,7 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     held_out_ : the blend's prediction of each training row, by members that had not seen that row's block.
     members_held_out_ : (rows, members) the same for each member on its own.
     others_held_out_ : (rows, members) the same for the blend without each member.
+    line_held_out_ : the same for a straight line with no link, which is what the kind "linear" serves.
     """
 
     def __init__(self, settings: ModelSettings | None = None) -> None:
@@ -58,15 +61,20 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             np.array([(signs or {}).get(f.tag, 0.0) for f in features]),
         )
         with single_blas_thread():
-            validation = validate(z, target, folds, columns, settings)
+            lines, line_errors = fit_base(z, target, folds, columns.present)
+            self.link_: Link = Identity()
+            if settings.kind != "linear":
+                self.link_, lines = choose_link(z, target, folds, columns.present, (lines, line_errors))
+            validation = validate(z, self.link_(target), lines, folds, columns, settings)
         self.predictor_, self.weights_, self.sensor_drift_ = (
             validation.predictor,
             validation.weights,
             validation.sensor_drift,
         )
-        self.held_out_ = validation.held_out * scale + mean
-        self.members_held_out_ = validation.members_held_out * scale + mean
-        self.others_held_out_ = validation.others_held_out * scale + mean
+        self.held_out_ = self._natural(validation.held_out)
+        self.members_held_out_ = self._natural(validation.members_held_out)
+        self.others_held_out_ = self._natural(validation.others_held_out)
+        self.line_held_out_ = (target - line_errors) * scale + mean
         self.members_ = self.members(lambda held_out: rms(held_out - np.asarray(y, np.float64)))
         return self
 
@@ -81,8 +89,10 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
-        y = in_chunks(lambda part: self.predictor_((part - self.mean_) / self.scale_), x)
-        return np.asarray(y * self.target_scale_ + self.target_mean_)
+        return self._natural(in_chunks(lambda part: self.predictor_((part - self.mean_) / self.scale_), x))
+
+    def _natural(self, u: Floats) -> Floats:
+        return self.link_.inverse(u) * self.target_scale_ + self.target_mean_
 
 
 def add_blend(graph: GraphBuilder, blend: Blend, rows: str) -> str:
@@ -94,9 +104,8 @@ def add_blend(graph: GraphBuilder, blend: Blend, rows: str) -> str:
         limit = bounds.max_correction
         correction = graph.node("Clip", predictor.correction.add_to(graph, z), -limit, limit)
         y = graph.node("Add", y, graph.node("Mul", correction, predictor.region.add_trust(graph, z)))
-    return graph.node(
-        "Gemm", graph.node("Clip", y, bounds.least, bounds.most), [[blend.target_scale_]], [blend.target_mean_]
-    )
+    y = blend.link_.add_inverse(graph, graph.node("Clip", y, bounds.least, bounds.most))
+    return graph.node("Gemm", y, [[blend.target_scale_]], [blend.target_mean_])
 
 
 register(Blend, add_blend, lambda _: 1)

@@ -98,7 +98,7 @@ def fit_soft_sensor(
         sensitivity, gains = influence(blend, features, probed, inputs)
         few, units = thinned(len(rows), settings.selection_rows), inputs.units(rows)
         errors, offsets = results - blend.held_out_, design.unit_offsets[units]
-        base_errors = results - free.members_held_out_[:, 0]
+        base_errors = results - blend.line_held_out_
         forward = forward_check(
             x, results, base_errors, errors, rows, first_halves(units), is_present(features), design.gap
         )

@@ -20,6 +20,9 @@ PENALTIES = np.logspace(2, -9, 34)  # as shares of the mean eigenvalue
 # between results (generalised least squares) finds slopes that still hold after the plant has drifted.
 GLS_RHO = 0.8
 DECISIVENESS = 30  # a penalty whose held-out squared error is 1/30 above the best counts 1/e as much
+# A weak penalty leans on small differences between related tags. Those hold on blocks among the training rows far
+# better than they do later, so each tenfold weaker penalty must lower the held-out squared error by this share.
+WEAKNESS = 0.1
 REWEIGHTINGS = 2
 MOST_REWEIGHTED = 1000  # features
 
@@ -82,13 +85,14 @@ class Ridges:
         """Averaged over the penalties that validate nearly best. `priors` are expected sizes of slopes."""
         priors = priors or [np.ones(len(self.held[0].total) - 1)] * len(self.learned)
         paths = [_path(m, rho, prior) for m, prior in zip(self.learned, priors, strict=True)]
-        squares = np.zeros(len(PENALTIES))
+        # In logs, so that each block has one vote, however wild it was.
+        loss = WEAKNESS * np.maximum(-np.log10(PENALTIES), 0.0)
         for path, learned, held in zip(paths, self.learned, self.held, strict=False):
             weights = np.vstack([path, -np.ones(len(PENALTIES))])
-            squares += (weights * (held.gram(0.0) @ weights)).sum(axis=0)
+            squares = (weights * (held.gram(0.0) @ weights)).sum(axis=0)
             squares += held.count * ((held.mean - learned.mean) @ weights) ** 2
-        squares = np.maximum(squares, 1e-12)
-        odds = (squares.min() / squares) ** DECISIVENESS
+            loss += np.log(np.maximum(squares, 1e-12)) * held.count / self.learned[-1].count
+        odds = np.exp(DECISIVENESS * (loss.min() - loss))
         best = [path @ odds / odds.sum() for path in paths]
         return [Line(w, float(m.mean[-1] - m.mean[:-1] @ w)) for w, m in zip(best, self.learned, strict=True)]
 

@@ -10,14 +10,13 @@ import numpy as np
 from covary.arrays import Bools, Floats
 from covary_training.numerics.parallel import in_chunks, in_threads
 from covary_training.numerics.series import rms, thinned
-from covary_training.soft_sensor.basis import BasisModel, weighted_sum
+from covary_training.soft_sensor.basis import BasisModel, Line, weighted_sum
 from covary_training.soft_sensor.folds import EVERYTHING, Fold, improvement_bound
 from covary_training.soft_sensor.members.miscalibration import affordable_drift
-from covary_training.soft_sensor.members.recipes import RECIPES, member_names
+from covary_training.soft_sensor.members.recipes import LAST_RESORT, RECIPES, UNAVERAGED, member_names
 from covary_training.soft_sensor.members.region import Region, trust
 from covary_training.soft_sensor.members.training_set import TrainingSet
 from covary_training.soft_sensor.monotone import fit_monotone
-from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import ModelSettings
 from covary_training.soft_sensor.stacking import stacking_weights
 
@@ -28,6 +27,7 @@ WHOLE_ROWS = 3  # times `selection_rows`: the most that members learn from when 
 EXACT = 1e-5  # of the target's spread: below any instrument's resolution
 LEAST_WEIGHT = 0.04
 JUDGED_ROWS, FAR_WORSE = 4000, 3.0
+CURVED = 0.75  # a plant is strongly curved if a member leaves less than this of the base's error
 CLEAR_GAIN = 0.01  # the share of the error by which the blend must beat the base
 
 
@@ -86,10 +86,13 @@ class CrossValidation:
     others_held_out: Floats  # (n, members) the blend without each; NaN unless members compete
 
 
-def validate(z: Floats, y: Floats, folds: Sequence[Fold], columns: Columns, settings: ModelSettings) -> CrossValidation:
+def validate(
+    z: Floats, y: Floats, lines: list[Line], folds: Sequence[Fold], columns: Columns, settings: ModelSettings
+) -> CrossValidation:
+    """`lines` are the free base's, as `fit_base` gives them."""
     free, names, splits = columns.signs == 0, member_names(settings), [*folds, EVERYTHING]
     if free.all():
-        table, lines, curves = z, fit_base(z, y, folds, columns.present)[0], [BasisModel(())] * len(splits)
+        table, curves = z, [BasisModel(())] * len(splits)
     else:
         table, (lines, curves) = z * free, fit_monotone(z, y, folds, columns.signs)
 
@@ -103,10 +106,10 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], columns: Columns, sett
 
     prepared = in_threads(prepare, range(len(splits)))
     training_sets, bases = [training for training, _ in prepared], [base for _, base in prepared]
-    drift = settings.sensor_drift or 0.0
+    drift, offsets = settings.sensor_drift or 0.0, columns.offsets * free
     if settings.sensor_drift is None and names:
-        drift = affordable_drift(training_sets, folds, columns.offsets * free)
-    training_sets = [training.miscalibrated(drift * columns.offsets * free) for training in training_sets]
+        drift = affordable_drift(training_sets, folds, offsets)
+    training_sets = [training.miscalibrated(offsets, drift) for training in training_sets]
     regions = [Region.of(training) if names else None for training in training_sets]
 
     def member(job: tuple[str, int]) -> Predictor:
@@ -120,11 +123,15 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], columns: Columns, sett
     def fitted(jobs: list[tuple[str, int]]) -> dict[tuple[str, int], Predictor]:
         return dict(zip(jobs, in_threads(member, jobs), strict=True))
 
+    def held_out(name: str) -> Floats:
+        return np.hstack([in_chunks(fits[name, k], z[fold.held]) for k, fold in enumerate(folds)])
+
     fits = {("linear", k): base for k, base in enumerate(bases)} | fitted(list(product(names, range(len(folds)))))
     names = ("linear", *names)
-    alone = np.column_stack(
-        [np.hstack([in_chunks(fits[name, k], z[fold.held]) for k, fold in enumerate(folds)]) for name in names]
-    )
+    alone = np.column_stack([held_out(name) for name in names])
+    if settings.kind == "auto" and min(map(rms, y - alone.T)) < CURVED * rms(y - alone[:, 0]):
+        fits |= fitted([(LAST_RESORT, k) for k in range(len(folds))])
+        names, alone = (*names, LAST_RESORT), np.column_stack([alone, held_out(LAST_RESORT)])
     mixture, others = np.eye(len(names))[-1], np.full(alone.shape, np.nan)
     if settings.kind == "auto":
         mixture = _mixture(y[:, None] - alone)
@@ -134,8 +141,14 @@ def validate(z: Floats, y: Floats, folds: Sequence[Fold], columns: Columns, sett
     weights = dict(zip(names, mixture.tolist(), strict=True))
     used = [name for name in names[1:] if weights[name]]
     fits |= fitted([(name, len(folds)) for name in used])
+
+    def served(name: str, k: int) -> BasisModel:
+        if name not in UNAVERAGED:
+            return fits[name, k].correction
+        return BasisModel((*fits[name, len(folds)].correction.expansions, lines[-1], lines[k].times(-1.0)))
+
     blends = [
-        replace(base, correction=weighted_sum((weights[name], fits[name, k].correction) for name in used))
+        replace(base, correction=weighted_sum((weights[name], served(name, k)) for name in used))
         for k, base in enumerate(bases)
     ]
     predictor = _committee([replace(blend, region=regions[-1]) for blend in blends], z, y)

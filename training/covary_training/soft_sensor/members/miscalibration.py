@@ -14,7 +14,7 @@ from covary.arrays import Floats
 from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.series import persistence, thinned
 from covary_training.soft_sensor.folds import Fold, improvement_bound
-from covary_training.soft_sensor.members.kernel_ridge import fit_kernel
+from covary_training.soft_sensor.members.kernel_ridge import SHARPNESS, fit_kernel
 from covary_training.soft_sensor.members.training_set import TrainingSet
 
 DRIFTS = (0.2, 0.1, 0.04)  # standard deviations of a tag
@@ -38,10 +38,10 @@ def affordable_drift(training_sets: Sequence[TrainingSet], folds: Sequence[Fold]
     """The largest of `DRIFTS` that a small kernel model bears. Errors that last are the sign of a plant that drifts."""
 
     def fold_errors(drift: float, k: int) -> Floats:
-        training, held = training_sets[k].sample(PROBE_ROWS).miscalibrated(drift * offsets), folds[k].held
+        training, held = training_sets[k].sample(PROBE_ROWS).miscalibrated(offsets, drift), folds[k].held
         rows = held.start + thinned(held.stop - held.start, PROBE_ROWS)
         metric = training.components(0.5, None, weighted=True)
-        model = fit_kernel(training, metric, 0, rounds=1, on_base=True, centres=64)
+        model = fit_kernel(training, metric, 0, rounds=1, centres=64, tried=SHARPNESS[1:2])
         return np.asarray(training.targets[rows] - model(training.table[rows]))
 
     def errors(drift: float) -> Floats:

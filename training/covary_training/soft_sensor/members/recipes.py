@@ -53,8 +53,11 @@ def _plain(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisMo
 def _factors(association: str, training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
     """The base serves as the network's bypass, so the factors need carry only what is curved."""
     factors = settings.n_factors or FACTORS
-    matrix = _spread(training.components(0.5, max(MIXED_COMPONENTS, factors), weighted=True))
-    model = NLFA(factors, _nodes(training, settings), association=association, max_iter=24, tol=1e-3, random_state=seed)
+    matrix = _spread(training.components(0.0, max(MIXED_COMPONENTS, factors), weighted=True))
+    steps = 10 if settings.kind == "auto" else 24  # in a blend, other members supply the detail
+    model = NLFA(
+        factors, _nodes(training, settings), association=association, max_iter=steps, tol=1e-3, random_state=seed
+    )
     return BasisModel((training.base, *_network(model.fit(training.inputs(matrix), training.residual), matrix)))
 
 
@@ -89,12 +92,7 @@ def _plsmars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisMod
 
 
 def _kernel(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
-    return fit_kernel(training, training.components(0.5, settings.n_factors), seed, rounds=2, on_base=True)
-
-
-def _kernel_on_changes(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
-    matrix = training.components(0.0, settings.n_factors, weighted=True)
-    return fit_kernel(training, matrix, seed, rounds=0, on_base=False, differenced=True)
+    return fit_kernel(training, training.components(0.5, settings.n_factors), seed)
 
 
 RECIPES: dict[str, Recipe] = {
@@ -105,9 +103,10 @@ RECIPES: dict[str, Recipe] = {
     "bottleneck": partial(_factors, "bottleneck"),
     "mixed": partial(_factors, "mixed"),
     "kernel": _kernel,
-    "kernel_gls": _kernel_on_changes,
 }
-BLENDED = ("mars", "pcmars", "mixed", "plain", "kernel", "kernel_gls")
+BLENDED = ("mars", "pcmars", "mixed", "kernel")
+LAST_RESORT = "plain"  # the slowest to fit, and it earns its time only on a strongly curved plant
+UNAVERAGED = ("kernel",)  # the dearest to serve, and so steady that its fit to all rows does as well as an average
 READABLE = ("mars", "pcmars")
 
 

@@ -1,6 +1,7 @@
 """What a nonlinear member learns from, and the projections of it that members use."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from covary_training.numerics.series import thinned
 from covary_training.soft_sensor.basis import Line
 from covary_training.soft_sensor.ridge import spectrum
 
-PILOT_ROWS = 2000
+PILOT_ROWS, RELEVANCE_ROWS = 2000, 1500
 MOST_COMPONENTS = 20
 NULL_VARIANCE = 1e-11  # of the largest
 
@@ -22,23 +23,27 @@ class TrainingSet:
     rows: Ints  # the part of them to learn from
     base: Line
     relevance: Floats  # (f,) in (0, 1]: how much each feature seems to matter
-    offsets: Floats  # (k, f) simulated calibration errors, which the rows take in turn
-    pilot: Floats  # a sample of the rows with their offsets, for directions and scales
+    x: Floats  # (rows, f) their features, with any simulated calibration errors
 
     @classmethod
     def of(cls, z: Floats, y: Floats, rows: Ints, base: Line) -> "TrainingSet":
-        few = rows[thinned(len(rows), PILOT_ROWS)]
-        pilot = z[few]
-        spline = MARS(2, max_terms=31, max_knots=32, n_jobs=1).fit(pilot, y[few] - base(pilot)).fit_.spline
-        slopes = np.sqrt(np.mean((spline.gradient(pilot)[:, :, 0] + base.slopes) ** 2, axis=0)) + 1e-100
-        return cls(z, y, rows, base, 0.05 + 0.95 * np.sqrt(slopes / slopes.max()), np.zeros((1, z.shape[1])), pilot)
+        few = rows[thinned(len(rows), RELEVANCE_ROWS)]
+        x = z[few]
+        spline = MARS(2, max_terms=21, max_knots=16, n_jobs=1).fit(x, y[few] - base(x)).fit_.spline
+        slopes = np.sqrt(np.mean((spline.gradient(x)[:, :, 0] + base.slopes) ** 2, axis=0)) + 1e-100
+        return cls(z, y, rows, base, 0.05 + 0.95 * np.sqrt(slopes / slopes.max()), z[rows])
 
-    def miscalibrated(self, offsets: Floats) -> "TrainingSet":
-        few = self.rows[thinned(len(self.rows), PILOT_ROWS)]
-        return replace(self, offsets=offsets, pilot=self.table[few] + offsets[few % len(offsets)])
+    def miscalibrated(self, offsets: Floats, size: float) -> "TrainingSet":
+        """The rows take the `offsets` (k, f) in turn."""
+        return replace(self, x=self.x + size * offsets[self.rows % len(offsets)]) if size else self
+
+    @cached_property
+    def pilot(self) -> Floats:
+        """A sample of `x`, for directions and scales."""
+        return self.x[thinned(len(self.x), PILOT_ROWS)]
 
     def inputs(self, matrix: Floats) -> Floats:
-        return self.table[self.rows] @ matrix + (self.offsets @ matrix)[self.rows % len(self.offsets)]
+        return self.x @ matrix
 
     @property
     def y(self) -> Floats:
@@ -46,16 +51,19 @@ class TrainingSet:
 
     @property
     def residual(self) -> Floats:
-        return np.asarray(self.y - self.inputs(self.base.slopes[:, None])[:, 0] - self.base.bias)
+        return self.y - self.base(self.x)
+
+    def _part(self, kept: Ints) -> "TrainingSet":
+        return self if len(kept) == len(self.rows) else replace(self, rows=self.rows[kept], x=self.x[kept])
 
     def sample(self, most: int) -> "TrainingSet":
-        return replace(self, rows=self.rows[thinned(len(self.rows), most)])
+        return self._part(thinned(len(self.rows), most))
 
     def bag(self, number: int, bags: int) -> "TrainingSet":
         """Short stretches are left out in turn."""
         count = len(self.rows)
         stretch = np.arange(count) // int(np.clip(count // 40, 1, 50))
-        return replace(self, rows=self.rows[(stretch + number) % bags < max(bags - 1, 1)])
+        return self._part(np.flatnonzero((stretch + number) % bags < max(bags - 1, 1)))
 
     def leading(self, most: int) -> Floats:
         """(f, most) picks out the most relevant features."""
