@@ -218,9 +218,10 @@ def is_unconfirmed(rule: TargetRule, bias: Bias) -> bool:
 def age(rule: TargetRule, bias: Bias, at: Position) -> float:
     """How much of the trust in the estimate is used up since it was last confirmed. 1 is the limit.
 
-    A drift that advises retraining counts as much as the whole time allowed.
+    Time and drift are two signs of the same change, so the further one counts. A drift that advises retraining is worth
+    the whole time allowed.
     """
-    return max(at.tick - bias.confirmed, 0.0) / rule.trusted_rows + max(at.drift - bias.drift, 0.0) ** 2
+    return float(max((at.tick - bias.confirmed) / rule.trusted_rows, max(at.drift - bias.drift, 0.0) ** 2))
 
 
 @subroutine

@@ -7,7 +7,7 @@ from covary._numba.jit import entry_point, inline_subroutine
 from covary._numba.structs import Records
 from covary.arrays import Floats, Ints
 from covary.checks.clock import OUT_OF_ORDER, REPEATED, RESTART
-from covary.judge import BAD, GOOD, UNCERTAIN, UNCHECKED, WARMING_UP
+from covary.judge import BAD, GOOD, UNCERTAIN, UNCHECKED
 from covary.prediction.archive import Prediction
 from covary.prediction.bias import (
     AT_LIMIT,
@@ -21,9 +21,9 @@ from covary.prediction.bias import (
     natural,
     unknown_variance,
 )
-from covary.prediction.features import is_troubled, is_upset, strangeness
+from covary.prediction.features import is_troubled, is_upset, strangeness, unmended
 from covary.prediction.lab import Feedback, LogEntry, absorb, correction
-from covary.prediction.position import TREND_ROWS, Space, locate
+from covary.prediction.position import TREND_ROWS, Space, locate, overreach
 from covary.rows import Mark, Reason, Results
 from covary.state.memory import view
 
@@ -31,6 +31,10 @@ BIAS_AT_LIMIT, UNCONFIRMED, LAB_OVERDUE = int(Reason.BIAS_AT_LIMIT), int(Reason.
 ACCEPTED = int(Mark.ACCEPTED)
 OLDEST = 9.0  # the age past which an interval stops growing
 LAPSE = 0.1  # the age by which an interval that results had narrowed is the trained one again
+FORESEEN = 0.5  # the age that the trained interval allows for, being sized for the worst period of the history
+# Outside the training region the error depends on which tags have left it, far more than on the extrapolation index.
+UNSURE_SLOPE = 0.5  # the share by which a slope may be wrong beyond a tag's range
+INDEX_SHARE = 1 / 6  # of the variance that the index suggests
 WIDEST = 16.0  # the index past which an interval stops growing
 
 
@@ -56,10 +60,17 @@ def _rounded(rule: TargetRule, value: float) -> float:
 
 
 @inline_subroutine
+def _widening(index: float) -> float:
+    """Of the error's variance."""
+    return max(2 * min(index, WIDEST) - 0.5, 1.0)
+
+
+@inline_subroutine
 def _variance(rule: TargetRule, bias: Bias, aged: float, widening: float) -> float:
     """Of the estimate's error, given its inputs."""
     spread = bias.spread + max(1 - bias.spread, 0.0) * min(aged / LAPSE, 1.0)
-    return rule.error**2 * spread * widening + rule.ageing * min(aged, OLDEST) + unknown_variance(rule, bias)
+    ageing = rule.ageing * min(max(aged - FORESEEN, 0.0), OLDEST)
+    return rule.error**2 * spread * widening + ageing + unknown_variance(rule, bias)
 
 
 @entry_point
@@ -83,7 +94,7 @@ def finish(
             for i in range(bounds[k], bounds[k + 1]):
                 step, reasons, bad = predicted.steps[i], out.reasons[i], out.status[i] == BAD
                 raw, variance, troubled = predicted.raw[i, t], predicted.variances[i, t], is_troubled(reasons)
-                widening = 1.0 if bad else max(2 * min(strangeness(reasons, out.indices[i]), WIDEST) - 0.5, 1.0)
+                widening = 1.0 if bad else _widening(strangeness(reasons, out.indices[i]))
                 if not bad:
                     if math.isnan(lab.earlier) or step == RESTART:
                         lab.earlier = raw
@@ -115,7 +126,10 @@ def finish(
                 bias, slot = correction(own)
                 kept = own.filters[slot]
                 aged = age(rule, kept, lab)
-                half = Z90 * math.sqrt(_variance(rule, kept, aged, widening) + variance)
+                outside = 1 + INDEX_SHARE * (_widening(out.indices[i, 1]) - 1)
+                widening = max(outside, _widening(unmended(reasons, out.indices[i])))
+                beyond = UNSURE_SLOPE * overreach(space, t, predicted.repaired[i])
+                half = Z90 * math.sqrt(_variance(rule, kept, aged, widening) + variance + beyond**2)
                 estimate[0], estimate[1] = natural(rule, raw + bias), natural(rule, raw)
                 estimate[2], estimate[3] = natural(rule, raw + bias - half), natural(rule, raw + bias + half)
                 unbacked = BIAS_AT_LIMIT * (abs(bias) >= AT_LIMIT * rule.max_bias) | LAB_OVERDUE * (aged > 1)
@@ -123,7 +137,7 @@ def finish(
                 if unbacked:
                     out.reasons[i] |= unbacked
                     out.status[i] = UNCERTAIN
-                unsettled = rule.lagged > 0 and reasons & (WARMING_UP | REPEATED | OUT_OF_ORDER) > 0
+                unsettled = rule.lagged > 0 and reasons & (REPEATED | OUT_OF_ORDER) > 0
                 doubtful = troubled or unsettled or unbacked > 0 or variance > (HARMLESS * rule.error) ** 2
                 out.target_status[i, t] = UNCERTAIN if doubtful else GOOD
             work.ends[k + 1] = count

@@ -32,9 +32,14 @@ def is_troubled(reasons: int) -> bool:
 
 
 @inline_subroutine
+def unmended(reasons: int, indices: Floats) -> float:
+    """The collinearity index under an alert that repair has not mended; else 0."""
+    return float(indices[0]) if reasons & COLLINEARITY and not reasons & SENSOR_FOUND else 0.0
+
+
+@inline_subroutine
 def strangeness(reasons: int, indices: Floats) -> float:
-    """The worse index, leaving out a violation that repair has mended."""
-    return float(max(indices[1], indices[0] if reasons & COLLINEARITY and not reasons & SENSOR_FOUND else 0.0))
+    return float(max(indices[1], unmended(reasons, indices)))
 
 
 @entry_point

@@ -61,6 +61,7 @@ class Space(NamedTuple):
     axes: Records[Axis]  # (t, COORDINATES), of which LEVEL and the tags are set
     spans: Records[Span]  # (m,)
     grades: Floats  # (g, 1 + levels) a categorical tag's column, and the checksum of each level
+    slopes: Floats  # (t, m) each target's sensitivity, per engineering unit
 
 
 def grade_tags(manifest: Manifest) -> dict[int, Tag]:
@@ -78,9 +79,11 @@ def space(schema: Schema, predict: Callable[[Floats], Floats]) -> Space:
     typical = schema.with_calculated(np.array([[tag.typical for tag in tags]]))
     centres = predict(steady_features(manifest.features, schema.inputs, typical))[0]
     axes = Axis.array(len(manifest.targets), COORDINATES)
-    for own, target, centre in zip(axes, manifest.targets, centres, strict=True):
+    slopes = np.zeros((len(manifest.targets), len(tags)))
+    for own, slope, target, centre in zip(axes, slopes, manifest.targets, centres, strict=True):
         own[LEVEL] = (0, centre, 1 / (target.deviation or 0.5 * target.max_bias))
         pulls = np.array([0.0 if tag.levels else target.sensitivity.get(tag.name, 0.0) for tag in tags])
+        slope[:] = pulls / [tag.scale for tag in tags]
         for k, j in zip(range(FIRST_TAG, COORDINATES), np.argsort(-pulls, kind="stable"), strict=False):
             own[k] = (j, tags[j].mean, (pulls[j] > 0) / tags[j].scale)
     spans = Span.array(
@@ -93,7 +96,7 @@ def space(schema: Schema, predict: Callable[[Floats], Floats]) -> Space:
     grades = np.zeros((len(graded), 1 + max((len(tag.levels) for tag in graded.values()), default=0)))
     for row, (j, tag) in zip(grades, graded.items(), strict=True):
         row[: 1 + len(tag.levels)] = [j, *(zlib.crc32(f"{tag.name}={level}".encode()) for level in tag.levels)]
-    return Space(axes, spans, grades)
+    return Space(axes, spans, grades, slopes)
 
 
 @inline_subroutine
@@ -132,6 +135,17 @@ def _region(spans: Records[Span], row: Floats, extrapolation: float) -> tuple[in
             bits |= 1 << (2 * j + (row[j] > spans[j].middle)) % HOLE
     unseen = (extrapolation - HOLE_FROM) / (1 - HOLE_FROM)
     return bits if farthest >= 0.5 or unseen <= farthest else bits | 1 << HOLE, min(max(farthest, unseen), 1.0)
+
+
+@inline_subroutine
+def overreach(space: Space, t: int, row: Floats) -> float:
+    """How far the parts of tags that lie beyond their training ranges move a target; at most twice its spread."""
+    squares = 0.0
+    for j in range(len(space.spans)):
+        beyond = abs(row[j] - space.spans[j].middle) - space.spans[j].half
+        if beyond > 0:
+            squares += (beyond * space.slopes[t, j]) ** 2
+    return float(min(math.sqrt(squares), 2 / space.axes[t, LEVEL].per_scale))
 
 
 @inline_subroutine

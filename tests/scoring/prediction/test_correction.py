@@ -142,7 +142,7 @@ def test_drift_uses_up_trust_until_a_result_confirms_the_estimate(sensor):
     unit, frame = Unit(sensor), plants.timed(plants.with_target(3000, 1))
     frame[plants.TAGS] += np.linspace(0, 0.1, 3000)[:, None] * [1, -1, 1, -1, 1, -1, 1, -1, -1, -1]
     drift = unit.score(frame).drift[-1]
-    assert drift > 0.05 and unit.summary.age == pytest.approx(3000 / sensor.rules[0].trusted_rows + drift**2)
+    assert drift > 0.05 and unit.summary.age == pytest.approx(max(3000 / sensor.rules[0].trusted_rows, drift**2))
     unit.lab(2999, 0.0)
     assert unit.summary.age < 0.01 * drift**2
 

@@ -150,3 +150,9 @@ def test_a_corrected_value_is_plausible_or_empty(monitor):
     corrected = out[[f"{tag}.corrected" for tag in ("T2", "T5", "T7", "T8", "T9")]]
     assert not ((corrected - 100).abs() > 15).any(axis=None) and corrected[:10].notna().all(axis=None)
     assert out["reason"][10:].str.contains("no_corrected_value").all()
+
+
+def test_intervals_hold_where_tags_that_matter_leave_their_range():
+    frame = simulate(1000, 23, lab_every=1, excursion=np.linspace(0, 1.5, 1000))
+    out = model().score(frame)
+    assert out["extrapolation_alert"].mean() > 0.4 and inside(out, frame)[out["extrapolation_alert"]].mean() > 0.85
