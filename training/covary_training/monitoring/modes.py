@@ -6,8 +6,10 @@ import numpy as np
 from scipy.stats import chi2
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 from covary.arrays import Floats
+from covary_training.numerics.blas import single_blas_thread
 
 MODE_COUNTS = (2, 4, 8)
 ROWS_PER_FACTOR = 15  # for each mode
@@ -20,7 +22,11 @@ def find_modes(v: Floats, drift: float, seed: int) -> tuple[Floats, Floats, floa
     for modes in MODE_COUNTS:
         if len(np.unique(v, axis=0)) < modes * ROWS_PER_FACTOR * p:
             break
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # a rough fit finds a hole too
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # a rough fit finds a hole too
+            single_blas_thread(),
+            threadpool_limits(1, "openmp"),  # on so few rows, threads only wait for each other
+        ):
             spread = LEAST_SPREAD**2 + drift**2
             mixture = GaussianMixture(modes, reg_covar=spread, max_iter=30, n_init=2, random_state=seed).fit(v)
         centres, weights = mixture.means_, mixture.precisions_cholesky_.transpose(0, 2, 1)
