@@ -11,9 +11,11 @@ from covary.names import listing
 from covary.rows import ALERTS, Reason, Results, Rows, Status
 from covary.schema import Schema
 
-COUNTED = (*(status.name.lower() for status in Status), *ALERTS, "alert", "suspect")
+COUNTED = (*(status.name.lower() for status in Status), *ALERTS, "alert", "suspect", "doubt")
 # A model has no say in these, and one tag that is always absent would hide every other suspect.
 _JUDGED = np.uint8(0xFF & ~int(Reason.MISSING | Reason.BAD_QUALITY | Reason.STALE | Reason.OUT_OF_SERVICE))
+# A model's own reasons to call a row uncertain, beside its alerts and suspects. Warming up passes by itself.
+_DOUBTS = np.uint32(Reason.UNUSUAL_PACE | Reason.DEAD_FEED | Reason.BIAS_AT_LIMIT | Reason.LAB_OVERDUE)
 
 
 @dataclass
@@ -30,8 +32,9 @@ class Evidence:
     def count(self, live: Results, candidate: Results) -> None:
         self.rows += len(live.status)
         for counts, results in zip(self.counts, (live, candidate), strict=True):
-            either = results.alerts.any(axis=1).sum(), (results.suspects & _JUDGED).any(axis=1).sum()
-            counts += [*np.bincount(results.status, minlength=len(Status)), *results.alerts.sum(axis=0), *either]
+            kinds = results.alerts.any(axis=1), (results.suspects & _JUDGED).any(axis=1), results.reasons & _DOUBTS
+            statuses = np.bincount(results.status, minlength=len(Status))
+            counts += [*statuses, *results.alerts.sum(axis=0), *map(np.count_nonzero, kinds)]
 
 
 def intervals(results: Results, t: int) -> Floats:

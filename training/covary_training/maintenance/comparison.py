@@ -35,8 +35,14 @@ _NAMES = {
     "extrapolation": "alert: " + ALERT_NAMES["extrapolation"],
     "alert": "time in alert",
     "suspect": "time with a suspect",
+    "doubt": "time in other doubt",
 }
-_JUDGED = {"bad": "gives no answer", "alert": "is in alert", "suspect": "suspects a sensor"}
+_JUDGED = {
+    "bad": "gives no answer",
+    "alert": "is in alert",
+    "suspect": "suspects a sensor",
+    "doubt": "doubts the feed, the pace of the rows or its lab bias",
+}
 _RECOMMENDATIONS = {
     "pass": "Promote the candidate: it is fit, and no worse than the live model.",
     "check": "Keep the live model: the comparison could not show that the candidate is no worse.",
