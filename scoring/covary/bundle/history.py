@@ -55,6 +55,11 @@ class History(FrozenModel):
                 line = [*(version for version in line if version != change.version), change.version]
         return line
 
+    def rolled_back(self, version: str) -> bool:
+        """Whether it last left service by a rollback."""
+        leavings = [change.action for change in self.changes if change.replaces == version != change.version]
+        return leavings[-1:] == ["rollback"]
+
     def expired(self) -> set[str]:
         """Candidates that only ran in shadow are counted apart, so that they push out nothing that has served."""
         served = _latest_first(change for change in self.changes if change.action != "shadow")

@@ -93,8 +93,7 @@ def stop_shadow(folder: Path) -> str:
 @contextmanager
 def overwriting(folder: Path, why: str) -> Iterator[None]:
     """Around writing a bundle straight into a folder. If the folder has a history, that stays whole."""
-    if folder.resolve().parent.name == VERSIONS and version_in(folder) == folder.resolve().name:
-        raise BundleError(f"{folder} is a kept version, which must stay as it is; choose another folder")
+    _refuse_kept(folder)
     if not (folder / HISTORY).exists():
         yield
         return
@@ -156,12 +155,18 @@ def signed(who: str | None, why: str) -> str:
 @contextmanager
 def _changing(folder: Path) -> Iterator[History]:
     """Have the folder to oneself, with the bundle in service kept and on record."""
+    _refuse_kept(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
         past = settled(folder)
         _keep_present(folder)
         history.write(past, folder)
         yield past
+
+
+def _refuse_kept(folder: Path) -> None:
+    if folder.resolve().parent.name == VERSIONS and version_in(folder) == folder.resolve().name:
+        raise BundleError(f"{folder} is a kept version, which must stay as it is; choose another folder")
 
 
 @contextmanager

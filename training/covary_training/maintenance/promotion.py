@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from covary.bundle import provenance, versions
-from covary.bundle.history import Change
+from covary.bundle.history import HISTORY, Change
 from covary.bundle.storage import BundleError, version_in
 from covary.evidence import Evidence
 from covary.model import Model, load
@@ -70,7 +70,7 @@ def promote(
     """The change is None if the candidate was not put into service. `say` is told the review before any change."""
     who, model, replaces = versions.signed(who, why), load(candidate), version_in(folder)
     try:
-        found = review(load(folder), model, sources) if replaces else Review(None, model, [], [*fitness(model)])
+        found = review(load(folder), model, sources) if replaces else _first(candidate, model, folder, sources)
     except BundleError as error:
         broken = Finding("check", "live_damaged", f"The live model does not load: {error}.")
         found = Review(None, model, [], [*fitness(model), broken])
@@ -93,6 +93,20 @@ def promote(
 
 def page(found: Review, name: str, kind: str = "comparison") -> bytes:
     return render_page("comparison.html", name=name, kind=kind, review=found, data_period=provenance.data_period)
+
+
+def _first(candidate: Path, model: Model, folder: Path, sources: Sources) -> Review:
+    """For a folder that holds no model, which may be a slip in its name."""
+    # A server that finds a bundle at the top of its folder serves that alone.
+    inside = [path for path in sorted(folder.glob("*")) if version_in(path) and not path.samefile(candidate)]
+    if inside and not (folder / HISTORY).exists():
+        names = listing(path.name for path in inside)
+        raise ValueError(f"{folder} is a folder of models ({names}); name the model's own, as in {inside[0]}")
+    remarks = [*fitness(model)]
+    if sources.files or sources.shadow:
+        text = f"{folder} holds no model to compare with. Check its name; a first model needs no files or --shadow."
+        remarks.append(Finding("check", "no_live", text))
+    return Review(None, model, [], remarks)
 
 
 def _learned(trial: Trial, vouched: bool) -> Iterator[Finding]:

@@ -55,6 +55,9 @@ def retrain(
     if candidate.manifest.model_copy(update={"parent": live.manifest.parent}) == live.manifest:
         say(f"{folder} keeps its model, which was trained on these very rows.")
         return None
+    if versions.settled(folder).rolled_back(candidate.version):
+        say(f"{folder} keeps its model: these rows give version {candidate.version} again, which was rolled back.")
+        return None
     sources = Sources(files, lab_delay, unattended=True)
     if shadow:
         found = review(live, candidate, sources)
