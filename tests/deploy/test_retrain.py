@@ -7,7 +7,6 @@ import yaml
 
 import covary
 from covary.bundle import history
-from tests import plants
 from tests.deploy.cluster import CHART
 from tests.deploy.containers import run
 from tests.service.processes import until
@@ -69,7 +68,7 @@ def test_its_pod_is_admitted_and_its_command_promotes_a_better_model(release, tm
 
     folder = tmp_path / "models" / "Line_1"
     folder.parent.mkdir()
-    first = plants.trained(bundles.history(0), tmp_path / "data", ["y"]).model.version
+    first = bundles.learned(bundles.history(0), tmp_path / "data").model.version
     (tmp_path / "data" / "model").rename(folder)
     bundles.later(1600).assign(y=lambda f: f["y"] + 2).to_csv(tmp_path / "data" / "recent.csv")
     bundles.run(*(f"{tmp_path}{word}" if word[0] == "/" else word for word in container["args"]))

@@ -105,6 +105,24 @@ def test_a_bad_candidate_changes_no_answer_raises_no_alert_and_writes_no_history
     assert history(client, name) == history_alone
 
 
+def test_lab_results_sent_by_command_count_once_and_as_corrected(server, client, folder, tmp_path):
+    twin, schema = install(tmp_path / "twin", "twin") / "twin", plant.model().schema
+    start(server, folder, twin)
+    frame = simulate(120, seed=12, lab_every=5).shift(freq="400D")
+    client.score(folder.name, Table(schema.tags, to_rows(schema, frame)), unit="u")
+    results = frame[TARGET].dropna()
+    results.to_csv(tmp_path / "lims.csv")
+    send = ["unit", "lab", folder.name, "u", "--address", server.address]
+    for _ in range(2):
+        run(*send, tmp_path / "lims.csv", "--timezone", "UTC")
+    results.iloc[3] += 1e-4
+    run(*send, TARGET, results.iloc[3], "--sampled-at", f"{results.index[3]:%Y-%m-%dT%H:%M:%S}Z")
+    pairs = np.frombuffer(client.shadow(folder.name).lab_results[TARGET]).reshape(-1, 7)
+    np.testing.assert_allclose(np.sort(pairs[:, 0]), np.sort(results))
+    output = run("compare", folder, twin, "--shadow", "--address", server.address)
+    assert re.search(r"lab results +24 +24", output) and "Promote the candidate" in output
+
+
 def test_a_shadow_joins_a_running_unit_with_its_bias(server, client, folder, tmp_path):
     rows = feed(client, folder.name, 50)[1]
     client.command(folder.name, "u", "set_bias", TARGET, 0.01)

@@ -8,6 +8,13 @@ from covary.bundle.storage import version_in
 from covary_cli.main import main
 from tests import plants
 
+QUICK = {"kind": "linear", "max_lag": 0, "folds": 2, "lags": dict.fromkeys(plants.TAGS, (0, 3))}
+
+
+def learned(frame, folder, **config):
+    """With the lags given, since the search for them would take most of the time. `retrain` inherits that."""
+    return plants.trained(frame, folder, ["y"], model=QUICK, **config)
+
 
 def history(seed, rows=1000):
     return plants.timed(plants.with_target(rows, seed), f"2026-03-{seed + 1:02}")

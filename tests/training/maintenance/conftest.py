@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 
-from tests import plants
-from tests.training.maintenance.bundles import history, later
+from tests.training.maintenance.bundles import history, later, learned
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +10,7 @@ def trained(tmp_path_factory):
     """Two models of one plant, from different days, and a file of rows that neither has seen."""
     folder = tmp_path_factory.mktemp("maintenance")
     for name, seed in (("first", 0), ("second", 1)):
-        plants.trained(history(seed), folder / "runs" / name, ["y"])
+        learned(history(seed), folder / "runs" / name)
         shutil.move(folder / "runs" / name / "model", folder / name)
         shutil.move(folder / "runs" / name / "history.csv", folder / f"{name}.csv")
     later().to_csv(folder / "later.csv")

@@ -15,7 +15,7 @@ from covary.rows import Rows
 from covary.schema import Schema
 from covary_training.maintenance.sensitivity import smallest_faults
 from tests import plants
-from tests.training.maintenance.bundles import contents, edited, history, later, run, version
+from tests.training.maintenance.bundles import contents, edited, history, later, learned, run, version
 
 
 def refused(candidate, *arguments):
@@ -69,11 +69,11 @@ def test_rows_of_the_training_days_count_only_if_the_user_vouches_for_them(here)
 def test_a_long_history_is_known_again_from_any_part_and_in_any_pieces(trained):
     manifest, values = covary.load(trained / "first").manifest, plants.linear(21_000, 5).to_numpy()
     usable = np.arange(20_000) % 1000 > 12
-    learned = provenance.record("training", manifest, Rows(values[:20_000]), usable)
-    manifest = manifest.model_copy(update={"learned_from": (learned,)})
-    assert learned.stride > 1
+    record = provenance.record("training", manifest, Rows(values[:20_000]), usable)
+    manifest = manifest.model_copy(update={"learned_from": (record,)})
+    assert record.stride > 1
     seen = provenance.Recogniser(manifest)(Rows(values[7003:].round(12)))
-    assert seen[:12_997][usable[7003:]].all() and not seen[12_997 + learned.stride :].any()
+    assert seen[:12_997][usable[7003:]].all() and not seen[12_997 + record.stride :].any()
     recognise = provenance.Recogniser(manifest)
     assert all(recognise(Rows(row[None])).item() for row in values[13:200])
 
@@ -85,6 +85,7 @@ def test_a_long_history_is_known_again_from_any_part_and_in_any_pieces(trained):
         (lambda m: m["limits"].update(instant=3.0, smoothed=3.0), "is in alert on"),
         (lambda m: m.update(verdict="fail", forced=True), "failed in training"),
         (lambda m: m.update(running="T0 > 100"), "gives no answer on"),
+        (lambda m: m.update(pace_limit=1.001), "the pace of the rows or its lab bias on"),
     ],
 )
 def test_a_candidate_that_is_worse_in_one_way_is_refused(here, edit, complaint):
@@ -94,14 +95,14 @@ def test_a_candidate_that_is_worse_in_one_way_is_refused(here, edit, complaint):
 def test_an_interval_that_is_too_narrow_is_refused(here):
     quiet = history(1)
     quiet["y"] = covary.load("first").score(quiet)["y"] + 0.02 * np.random.default_rng(0).normal(size=len(quiet))
-    plants.trained(quiet, here / "narrow", ["y"])
+    learned(quiet, here / "narrow")
     assert "90% interval holds" in refused("narrow/model", "later.csv")
 
 
 def test_a_candidate_that_is_blind_on_one_tag_is_refused(here):
     noisy = history(1)
     noisy["T3"] += 0.4 * np.random.default_rng(0).normal(size=len(noisy))
-    plants.trained(noisy, here / "blind", ["y"])
+    learned(noisy, here / "blind")
     assert re.search(r"larger fault before it notices one on T3 \([^)]*\)\.", refused("blind/model", "later.csv"))
 
 

@@ -16,10 +16,10 @@ from covary.bundle import storage, versions
 from covary_training import train
 from covary_training.config import Config
 from tests import plants
-from tests.training.maintenance.bundles import contents, edition, history, later, run, version
+from tests.training.maintenance.bundles import QUICK, contents, edition, history, later, learned, run, version
 
 RELEASED = Path(__file__).parents[2] / "stored" / "17b60b5" / "models" / "reactor"
-QUICK = Config.model_validate({"model": {"kind": "linear"}, "monitor": {"n_hidden": 0}})
+CONFIG = Config.model_validate({"model": QUICK, "monitor": {"n_hidden": 0}})
 
 
 def force(candidate, *options, folder="live"):
@@ -78,6 +78,17 @@ def test_the_first_model_needs_only_to_be_fit(here):
     assert "one line" in run("promote", "second", "live", "--force", "--note", "a\nb", code=1)
 
 
+def test_a_slip_in_the_folders_name_changes_nothing(here):
+    force("first", folder="models/reactor")
+    before = contents("models")
+    assert "holds no model to compare with" in run("promote", "second", "models/reacter", "later.csv", code=1)
+    assert "is a folder of models (reactor)" in run("promote", "second", "models", "--force", code=1)
+    own = f"models/reactor/versions/{version('first')}"
+    assert "is a kept version" in run("promote", "second", own, "--force", code=1)
+    assert contents("models") == before and os.listdir("models") == ["reactor"]
+    run("promote", shutil.copytree("second", "new/candidate"), "new")
+
+
 def test_bundles_of_the_first_release_keep_their_version(here):
     before = contents(RELEASED)
     old = force(RELEASED)
@@ -103,8 +114,8 @@ def test_a_damaged_bundle_is_never_put_into_service_and_can_be_left(here, damage
 
 def test_training_or_copying_over_a_promoted_folder_loses_nothing(here):
     second = force("second")
-    history(2).to_csv("third.csv")
-    third = train("third.csv", ["y"], output="live", config=QUICK).model.version
+    history(2, 300).to_csv("third.csv")
+    third = train("third.csv", ["y"], output="live", config=CONFIG).model.version
     shutil.copytree(edition("first", "copied"), "live", dirs_exist_ok=True)
     listed = run("versions", "live")
     assert f"found in the folder in place of {third}" in listed and f"in place of {second}: covary train" in listed
@@ -113,7 +124,7 @@ def test_training_or_copying_over_a_promoted_folder_loses_nothing(here):
     assert kept() == {version("first"), second, third, version("copied")}
     assert not Path("live/versions", version("copied"), "report.html").exists()  # it was the third's
     with pytest.raises(ValueError, match="is a kept version"):
-        train("third.csv", ["y"], output=f"live/versions/{second}", config=QUICK)
+        train("third.csv", ["y"], output=f"live/versions/{second}", config=CONFIG)
 
 
 def test_a_history_that_cannot_be_read_is_left_alone(here):
@@ -198,7 +209,7 @@ def test_shadows_are_kept_without_pushing_out_what_has_served(here):
 
 def test_a_scheduled_retrain(here):
     """The gain has changed, the export has a new column, and it no longer reaches back to the excluded period."""
-    plants.trained(history(0), here / "site", ["y"], exclude=[["2026-03-01T01:00", "2026-03-01T02:00"]])
+    learned(history(0), here / "site", exclude=[["2026-03-01T01:00", "2026-03-01T02:00"]])
     folder, first = "site/model", version("site/model")
     recent = later(1500).assign(y=lambda f: 50 + 1.5 * (f["y"] - 50), added=lambda f: f["T0"] ** 2)
     recent.to_csv("recent.csv")
@@ -223,7 +234,10 @@ def test_a_scheduled_retrain_does_not_learn_a_failed_sensor_as_normal(here):
     assert "NOTE   The live model suspects T3" in run("promote", "live/candidate", "live", "wrong.csv")
 
 
-def test_a_retrain_can_end_in_shadow(here):
+def test_a_retrain_can_end_in_shadow_and_does_not_undo_a_rollback(here):
     later(1500).to_csv("recent.csv")
     run("retrain", "live", "recent.csv", "--shadow")
     assert version("live") == version("first") and version("live/shadow") == version("live/candidate")
+    force("live/candidate")
+    run("rollback", "live")
+    assert "was rolled back" in run("retrain", "live", "recent.csv") and version("live") == version("first")
