@@ -69,7 +69,7 @@ SHADOW = {
     "shadow_info": Series("1 for the two versions that are compared.", ("model", "version", "live_version")),
     "shadow_rows_total": Series("Live rows on which the two have been compared.", _MODEL),
     "shadow_skipped_rows_total": Series("Live rows that were not compared.", ("model", "reason")),
-    "shadow_outcome_rows_total": Series("Compared rows by status, alert or suspect.", ("model", "role", "kind")),
+    "shadow_outcome_rows_total": Series("Compared rows by status, alert, suspect or doubt.", ("model", "role", "kind")),
     "shadow_prediction": Series("The candidate's last estimate, with its own lab bias.", ("model", "unit", "target")),
     "shadow_lab_results": Series("Lab results on which the two are compared.", ("model", "target")),
     "shadow_lab_error": Series("Root mean square error on those results.", ("model", "target", "role")),
