@@ -49,6 +49,7 @@ TEMPER, RIVAL_TEMPER = 1.5, 3.0  # a model never fits exactly, so its log odds a
 RIVAL_MEMORY = 0.8  # and its misfit lasts, so between them the same evidence must not count row after row
 SPIKE_ROWS = 12  # a second spike within so many is no lone one
 SOME_SENSOR, THIS_SENSOR = 0.6, 0.15  # a tag is named once a fault is this likely, and this likely to be its own
+RULED_OUT = 0.01  # a kind of fault that is less likely
 HABIT_GAIN, HABIT_MEMORY, SWING_MEMORY = 0.3, 0.9998, 0.99
 OFFSET, DRIFT, NOISE, STUCK = (int(cause) for cause in (Cause.OFFSET, Cause.DRIFT, Cause.NOISE, Cause.STUCK))
 
@@ -147,8 +148,11 @@ def _resume(monitor: Monitor, seen: Watch, s: Scratch) -> None:
 
 
 @inline_subroutine
-def _cause(fault: Fault) -> int:
-    if fault.offset >= max(fault.noise, fault.stuck):
+def _cause(fault: Fault, before: float) -> int:
+    """The likeliest kind; but the kind given `before` stands until it is ruled out, as each change is an event."""
+    if (before == NOISE and fault.noise > RULED_OUT) or (before == STUCK and fault.stuck > RULED_OUT):
+        return int(before)
+    if fault.offset >= (RULED_OUT if (before == OFFSET) | (before == DRIFT) else max(fault.noise, fault.stuck)):
         moving = fault.slope**2 > 9 * fault.slope_var and abs(fault.slope) * fault.age > 0.3 * abs(fault.size)
         return DRIFT if fault.gradual or moving else OFFSET
     return NOISE if fault.noise > fault.stuck else STUCK
@@ -181,10 +185,11 @@ def believe(seen: Watch, s: Scratch) -> float:
         for f in range(int(beam.heads[k].faults)):
             fault = beam.faults[k, f]
             belief, sensor = s.beliefs[int(fault.tag)], sensor_share(fault)
+            before = seen.suspicions[int(fault.tag)].cause
             belief.probability += share * sensor
             belief.error += share * sensor * fault.error
             belief.square += share * sensor * fault.error**2
-            belief.onset, belief.cause, steady = fault.onset, _cause(fault), steady * sensor
+            belief.onset, belief.cause, steady = fault.onset, _cause(fault, before), steady * sensor
         process += share * (1 - steady)
     return process
 

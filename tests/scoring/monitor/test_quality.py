@@ -124,3 +124,13 @@ def test_an_analyser_that_holds_its_reading_is_not_blamed_for_its_updates(tmp_pa
     model = plants.trained(plant(3000, 0), tmp_path).model
     assert [tag.update_ratio > 3 for tag in model.manifest.tags] == [False] * 10 + [True]
     assert model.score(plant(4000, 1))["suspect"].str.contains("analyser").mean() < 0.005
+
+
+def test_an_offset_keeps_its_name_when_the_reading_happens_to_rest(monitor):
+    frame = plants.linear(300, 1, noise=0.01, memory=0.999)
+    frame.loc[100:, "T3"] += 2
+    rows = to_rows(monitor.schema, frame)
+    named = [
+        e.cause for e in events(monitor, rows, monitor.step(monitor.fresh_state(), rows)[0]) if e.kind == "suspect"
+    ]
+    assert named == ["offset"]
