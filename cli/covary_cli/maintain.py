@@ -51,6 +51,7 @@ def evidence_options(command: Command) -> Command:
 @click.argument("bundle", type=FOLDER)
 @files_argument
 @period_options
+@click.option("--unit", metavar="ID", help="Of several units, the one whose rows you approve. The limits apply to all.")
 @click.option("--check", multiple=True, type=FILE, help="Other rows to try the new limits on. Repeat for several.")
 @click.option("-o", "--output", required=True, type=FOLDER, help="The new bundle's folder.")
 @json_option
@@ -60,6 +61,7 @@ def rebaseline(
     files: tuple[Path, ...],
     start: str | None,
     end: str | None,
+    unit: str | None,
     check: tuple[Path, ...],
     output: Path,
     as_json: bool,
@@ -79,7 +81,8 @@ def rebaseline(
         raise click.ClickException(f"-o would overwrite {bundle}; write a candidate, and then promote it")
     announce_compiling(show_progress)
     others = DataFiles(check, reading) if check else None
-    review = baseline.rebaseline(load(bundle), DataFiles(files, reading, start, end), output, others, bundle / CONFIG)
+    approved = DataFiles(files, reading, start, end, unit=unit)
+    review = baseline.rebaseline(load(bundle), approved, output, others, bundle / CONFIG)
     wrote = f"Wrote {output} (version {review.candidate.version}), with {REPORT}."
     tell(as_json, review.facts(), [*review.lines(), wrote])
 

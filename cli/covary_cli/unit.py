@@ -255,7 +255,7 @@ def accept_offset(client: "Client", model: str, unit: str, tag: str, offset: flo
 @click.argument("bias", type=float)
 @_note
 def set_bias(client: "Client", model: str, unit: str, target: str, bias: float, note: str) -> "Unit":
-    """Set a target's lab bias."""
+    """Set a target's lab bias, for every grade, and forget how it depended on the operating point."""
     return client.command(model, unit, "set_bias", target, bias, note)
 
 
@@ -267,7 +267,7 @@ def _bias_command(name: Any, text: str) -> None:
     _on_unit(_target(_note(action)))
 
 
-_bias_command("freeze_bias", "Stop lab results from moving a target's bias.")
+_bias_command("freeze_bias", "Hold a target's lab bias at its present value.")
 _bias_command("unfreeze_bias", "Let lab results move a target's bias again.")
 _bias_command("reset_bias", "Set a target's lab bias to zero, or to the offset that training found for this unit.")
 

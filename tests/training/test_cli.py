@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -124,6 +126,12 @@ def test_no_output_overwrites_a_bundle(here):
     assert "would overwrite" in run("rebaseline", "model", "later.csv", "-o", here / "model", code=1)
     assert {path: path.read_bytes() for path in (here / "model").iterdir()} == before
     run("score", "model", "later.csv", "-o", "model/scored.csv")
+
+
+def test_no_bundle_is_written_at_the_top_of_a_folder_of_models(here):
+    shutil.copytree(Path(__file__).parents[2] / "models" / "reactor", here / "models" / "reactor")
+    assert "name the model's own, as in models/reactor" in run("train", "history.csv", "-o", "models", code=1)
+    assert [path.name for path in (here / "models").iterdir()] == ["reactor"]
 
 
 def test_a_tag_of_the_model_is_read_whatever_it_looks_like(here):

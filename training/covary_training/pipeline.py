@@ -90,6 +90,7 @@ def train(
     folder = Path(output)
     if folder.is_file():
         raise ValueError(f"{folder} is a file; a bundle is a folder")
+    versions.refuse_repository(folder)
     if not 0 <= hold_out < 1:
         raise ValueError(f"hold_out is {hold_out}; it must be a share from 0 to under 1")
     settings = _combined(config, targets, ignore, {**(reading or {}), **({"time": time} if time else {})})

@@ -70,9 +70,12 @@ def rollback(folder: Path, to: str | None = None, who: str | None = None, why: s
     return change
 
 
-def start_shadow(candidate: Path, folder: Path, version: str, who: str | None = None, why: str = "") -> Change:
+def start_shadow(
+    candidate: Path, folder: Path, version: str, who: str | None = None, why: str = "", keep: int | None = None
+) -> Change:
     who = signed(who, why)
     with _changing(folder) as past:
+        past = past.model_copy(update={"keep": keep or past.keep})
         kept = _working(_keep(candidate, folder, version))
         change = _change("shadow", kept, None, who=who, why=why)
         history.write(past.after(change), folder)
@@ -94,6 +97,7 @@ def stop_shadow(folder: Path) -> str:
 def overwriting(folder: Path, why: str) -> Iterator[None]:
     """Around writing a bundle straight into a folder. If the folder has a history, that stays whole."""
     _refuse_kept(folder)
+    refuse_repository(folder)
     if not (folder / HISTORY).exists():
         yield
         return
@@ -162,6 +166,14 @@ def _changing(folder: Path) -> Iterator[History]:
         _keep_present(folder)
         history.write(past, folder)
         yield past
+
+
+def refuse_repository(folder: Path, candidate: Path | None = None) -> None:
+    """A server that finds a bundle at the top of its folder serves that alone, and drops the models inside."""
+    inside = [path for path in sorted(folder.glob("*")) if version_in(path) and not path.samefile(candidate or folder)]
+    if inside and not (version_in(folder) or (folder / HISTORY).exists()):
+        names = listing(path.name for path in inside)
+        raise BundleError(f"{folder} is a folder of models ({names}); name the model's own, as in {inside[0]}")
 
 
 def _refuse_kept(folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from covary.bundle import provenance, versions
-from covary.bundle.history import HISTORY, Change
+from covary.bundle.history import Change
 from covary.bundle.storage import BundleError, version_in
 from covary.evidence import Evidence
 from covary.model import Model, load
@@ -97,11 +97,7 @@ def page(found: Review, name: str, kind: str = "comparison") -> bytes:
 
 def _first(candidate: Path, model: Model, folder: Path, sources: Sources) -> Review:
     """For a folder that holds no model, which may be a slip in its name."""
-    # A server that finds a bundle at the top of its folder serves that alone.
-    inside = [path for path in sorted(folder.glob("*")) if version_in(path) and not path.samefile(candidate)]
-    if inside and not (folder / HISTORY).exists():
-        names = listing(path.name for path in inside)
-        raise ValueError(f"{folder} is a folder of models ({names}); name the model's own, as in {inside[0]}")
+    versions.refuse_repository(folder, candidate)
     remarks = [*fitness(model)]
     if sources.files or sources.shadow:
         text = f"{folder} holds no model to compare with. Check its name; a first model needs no files or --shadow."

@@ -62,7 +62,9 @@ def retrain(
     if shadow:
         found = review(live, candidate, sources)
         say("\n".join(found.lines()))
-        change = versions.start_shadow(output, folder, candidate.version, who, why) if found.passed else None
+        change = (
+            versions.start_shadow(output, folder, candidate.version, who, why, keep_versions) if found.passed else None
+        )
     else:
         found, change = promote(output, folder, sources, who=who, why=why, keep_versions=keep_versions, say=say)
     if change is None:
