@@ -173,7 +173,7 @@ def refuse_repository(folder: Path, candidate: Path | None = None) -> None:
     inside = [path for path in sorted(folder.glob("*")) if version_in(path) and not path.samefile(candidate or folder)]
     if inside and not (version_in(folder) or (folder / HISTORY).exists()):
         names = listing(path.name for path in inside)
-        raise BundleError(f"{folder} is a folder of models ({names}); name the model's own, as in {inside[0]}")
+        raise ValueError(f"{folder} is a folder of models ({names}); name the model's own, as in {inside[0]}")
 
 
 def _refuse_kept(folder: Path) -> None:
