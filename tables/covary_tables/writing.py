@@ -6,15 +6,18 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from covary.arrays import Floats
 from covary.files import replacing
 from covary_tables.account import TableError
-from covary_tables.csv_text import heading, lines
+from covary_tables.csv_text import Columns, heading, lines
 from covary_tables.names import TIME, TIME_TAG
 from covary_tables.overlap import ahead
+from covary_tables.values.numbers import contiguous
 
 
 def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[str | Path] = ()) -> None:
@@ -33,9 +36,10 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
             raise TableError(f"There is nothing to write to {path}.")
         alike = itertools.chain([first], tables)
         if path.suffix.lower() == ".parquet":
-            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            schema = _arrow(first).schema
+            with pyarrow.parquet.ParquetWriter(file, schema) as writer:
                 for table in alike:
-                    writer.write_table(table.cast(first.schema))
+                    writer.write_table(_arrow(table).cast(schema))
         else:
             file.write(heading(first))
             for pieces in ahead(lines(alike)):
@@ -49,20 +53,27 @@ def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
     return replacing(path)
 
 
-def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[Columns]:
     headings = None
     for frame in frames:
-        names, columns = list(map(str, frame.columns)), [pa.array(column) for _, column in frame.items()]
+        names, columns = list(map(str, frame.columns)), [_plain(column) for _, column in frame.items()]
         if isinstance(frame.index, pd.DatetimeIndex):
-            names, columns = [TIME, *(TIME_TAG if n == TIME else n for n in names)], [pa.array(frame.index), *columns]
+            names, columns = [TIME, *(TIME_TAG if n == TIME else n for n in names)], [_plain(frame.index), *columns]
         if len(set(names)) < len(names):
             raise TableError(f"Two columns would be named {max(names, key=names.count)!r}; rename that tag.")
         if names != (headings := headings or names):
             raise TableError("The frames to be written have different columns.")
-        yield pa.table(list(map(_plain, columns)), names=names)
+        yield dict(zip(names, columns, strict=True))
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def _arrow(table: Columns) -> pa.Table:
+    return pa.table({name: pa.array(column, from_pandas=True) for name, column in table.items()})
+
+
+def _plain(given: pd.Series | pd.Index) -> Floats | pa.Array:
+    if given.dtype == np.float64:
+        return given.to_numpy()
+    column = contiguous(pa.array(given))
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_timestamp(column.type):
