@@ -1,6 +1,7 @@
 """pandas frames in and out of the engine."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -133,16 +134,17 @@ def to_rows(schema: Schema, frame: pd.DataFrame) -> Rows:
 
 
 def to_frame(schema: Schema, results: Results, index: pd.Index, version: str) -> pd.DataFrame:
-    tables = [getattr(results, field) for field in PER_TAG.values()]
-    per_tag = np.array(schema.column_names[-len(tables) * len(schema.tags) :], dtype=object).reshape(len(tables), -1)
-    columns = schema.columns(results)
-    head = pd.DataFrame({name: columns[name] for name in schema.column_names[: -per_tag.size]})
-    blocks = [
-        pd.DataFrame(table, columns=list(names), copy=False) for table, names in zip(tables, per_tag, strict=True)
-    ]
-    frame = pd.concat([head, *blocks, pd.DataFrame({schema.version_column: version}, head.index)], axis=1)
-    frame.index = index
+    columns = list(schema.columns(results).values())
+    head = pd.DataFrame(dict(enumerate(columns[: -len(PER_TAG) * len(schema.tags)])))
+    blocks = [pd.DataFrame(getattr(results, field), copy=False) for field in PER_TAG.values()]
+    frame = pd.concat([head, *blocks, pd.Series(version, head.index)], axis=1, ignore_index=True)
+    frame.index, frame.columns = index, _headings((*schema.column_names, schema.version_column)).view()
     return frame
+
+
+@lru_cache(maxsize=8)
+def _headings(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 def level_text(label: object) -> str:

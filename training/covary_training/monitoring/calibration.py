@@ -17,6 +17,7 @@ from covary_training.monitoring.modes import find_modes
 from covary_training.monitoring.sample import Sample
 from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import drift_allowance, errors, weigh
+from covary_training.numerics.parallel import in_threads
 from covary_training.vif import vif
 
 MEMORY = 0.92
@@ -54,15 +55,16 @@ def calibrate(
         follows = (np.diff(sample.rows[rows], prepend=-2) == 1) & (np.diff(sample.segment[rows], prepend=-1) == 0)
         return weigh(decoder, sample.z[rows], held_out[rows], follows, hidden[related], limits)
 
-    monitors = [weighed(fold, sample.block != k) for k, fold in enumerate(folds)]
+    jobs = [(final, sample.sound), *((fold, sample.block != k) for k, fold in enumerate(folds))]
+    learned, *monitors = in_threads(lambda job: weighed(*job), jobs)
     trace = _trace(tags, limits, [widened(monitor, related) for monitor in monitors], values, sample)
 
-    learned, z = weighed(final, sample.sound), sample.z[sample.spread(sample.sound, 2000)]
+    z = sample.z[sample.spread(sample.sound, 2000)]
     count, factors, rel = learned.weights.shape[1], learned.factors.shape[1], learned.relation()
     centres, weights, hole = find_modes(residuals(rel, z)[:, count:], drift, settings.seed)
     found = statistic_limits(trace, alerting.false_alert_rate, count, factors, bool(drift or hidden.any()))
     limits = limits.model_copy(update=found | {"hole": hole, "bend": _bend(rel, z, count)})
-    blocks = [_tag_errors(monitor, sample, k) for k, monitor in enumerate(monitors)]
+    blocks = in_threads(lambda k: _tag_errors(monitors[k], sample, k), range(len(monitors)))
     held_out_errors, moves, changed = (np.vstack(parts) for parts in zip(*blocks, strict=True))
     each = iter(tag_limits(held_out_errors, moves, changed, vif(sample.z[sample.sound]).to_numpy(), drift))
     tags = tuple(tag.model_copy(update=asdict(next(each))) if tag.related else tag for tag in tags)
@@ -76,16 +78,18 @@ def _trace(
 ) -> Floats:
     """The statistics of every block under its own monitor, with no tag ever blamed."""
     untested = tuple(tag.model_copy(update={"offset_limit": None, "redundant": False}) for tag in tags)
-    wanted, traces = sample.sound | np.isnan(values[sample.rows]).any(axis=1), []
-    for k, monitor in enumerate(monitors):
+    wanted = sample.sound | np.isnan(values[sample.rows]).any(axis=1)
+
+    def trace(k: int) -> Floats:
         rows = np.flatnonzero(wanted & (sample.block == k))
         lead = rows[1:LEAD_ROWS][::-1]  # run backwards first, so that the running means start warm
         order = np.r_[lead, rows]
         times = np.cumsum(1.0 + (np.diff(sample.segment[order], prepend=-1) != 0))  # a gap between two segments
-        engine = Engine(Manifest(tags=untested, limits=limits, period=1.0), monitor)
+        engine = Engine(Manifest(tags=untested, limits=limits, period=1.0), monitors[k])
         chunks = engine.inspect(Rows(values[sample.rows[order]], times), trace=True)
-        traces += [np.vstack([judged.trace for _, judged in chunks])[len(lead) :]] if len(rows) else []
-    return np.vstack(traces)
+        return np.vstack([judged.trace for _, judged in chunks])[len(lead) :]
+
+    return np.vstack(in_threads(trace, np.unique(sample.block[wanted]).tolist()))
 
 
 def _tag_errors(monitor: MonitorArrays, sample: Sample, block: int) -> tuple[Floats, Floats, Bools]:

@@ -10,6 +10,7 @@ from scipy.ndimage import binary_closing, binary_dilation
 from covary.arrays import Bools, Floats
 from covary.bundle.manifest import Feature, Manifest
 from covary_training.evaluation.tag_trust import critical_tags
+from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.series import thinned
 from covary_training.report.canvas import padded
 from covary_training.report.charts import curve_chart, surface_chart
@@ -129,17 +130,20 @@ def response(manifest: Manifest, probe: Probe, signs: dict[str, str]) -> Respons
     least = LEAST_INFLUENCE * (target.deviation or 0.0)
     reach = max((lag + window for driver in drivers for lag, window in driver.windows), default=1)
     span = np.ptp(probe.fitted.results[probe.fitted.sensor.rows])
-    listed, lines = list[Driver](), dict[Driver, tuple[Floats, Floats]]()
-    for driver in [*drivers[:MOST_DRIVERS], *(d for d in drivers[MOST_DRIVERS:] if d.expected or d.name in critical)]:
-        if driver.gain is not None and driver.influence:
-            driver = replace(driver, acts=probe.acts(driver.name) if reach > 1 else None)
-            if driver.influence > least and np.ptp(_usual(probe.level(driver.name))):
-                x, y = probe.curve(driver.name)
-                # Among tags that move as one, large effects cancel, and the curve of one alone is never seen.
-                driver = replace(driver, cancelled=bool(np.ptp(y) > BEYOND_TARGET * span))
-                if not driver.cancelled and len(lines) < MOST_CURVES:
-                    lines[driver] = x, y
-        listed.append(driver)
+
+    def probed(driver: Driver) -> tuple[Driver, tuple[Floats, Floats] | None]:
+        if driver.gain is None or not driver.influence:
+            return driver, None
+        driver = replace(driver, acts=probe.acts(driver.name) if reach > 1 else None)
+        if driver.influence <= least or not np.ptp(_usual(probe.level(driver.name))):
+            return driver, None
+        x, y = probe.curve(driver.name)
+        # Among tags that move as one, large effects cancel, and the curve of one alone is never seen.
+        return (replace(driver, cancelled=True), None) if np.ptp(y) > BEYOND_TARGET * span else (driver, (x, y))
+
+    wanted = [*drivers[:MOST_DRIVERS], *(d for d in drivers[MOST_DRIVERS:] if d.expected or d.name in critical)]
+    found = in_threads(probed, wanted)
+    listed, lines = [driver for driver, _ in found], dict([(d, line) for d, line in found if line][:MOST_CURVES])
     limits = padded(np.zeros(1), *(y for _, y in lines.values()), share=0.1)
     curves = [(d, curve_chart(x, y, limits, probe.level(d.name))) for d, (x, y) in lines.items()]
     return Response(drivers, listed, reach, curves, _surface(probe, list(lines)) if len(lines) > 1 else None)
