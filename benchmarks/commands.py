@@ -4,6 +4,7 @@ The other version, installed in its own environment, runs each command straight 
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -86,6 +87,8 @@ def main() -> None:
     parser.add_argument("other", nargs="?", type=Path, help="the `covary` command of release 0.1.0")
     parser.add_argument("--seed", type=int, default=0, help="draws other histories")
     given, missed = parser.parse_args(), False
+    for package in ("cli", "scoring", "service", "tables", "training"):  # as pip has done for the other version
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
     print(f"{'':26}{'s':>8}{'CPU s':>8}" + f"{'other, s':>10}{'CPU s':>8}{'share':>8}{'bar':>6}" * bool(given.other))
     with tempfile.TemporaryDirectory() as scratch:
         data, versions = Path(scratch, "history.csv"), [Version(COVARY, Path(scratch, "this"), dict(os.environ))]
