@@ -72,6 +72,15 @@ class _Program(codegen.JITCodeLibrary):
         passes.run(self._final_module, builder)
 
 
+class _Entry(_Program):
+    """A program that no kernel calls."""
+
+    def _get_module_for_linking(self) -> Any:
+        """The cache keeps this beside the machine code, and parses it on every load only to list its functions."""
+        names = [each.name for each in _defined(self._final_module) if each.linkage == llvm.Linkage.external]
+        return llvm.parse_assembly("".join(f'define void @"{name}"() {{ unreachable }}\n' for name in names))
+
+
 def _defined(module: Any) -> list[Any]:
     return [function for function in module.functions if not function.is_declaration]
 
@@ -89,7 +98,8 @@ def _link_callees(module: Any, caller: Any) -> None:
 
 class _Compiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
-        kind = _Part if self.state.flags.no_cpython_wrapper else _Program
+        flags = self.state.flags  # only an `entry_point` has a wrapper for Python and counts no references
+        kind = _Part if flags.no_cpython_wrapper else _Program if flags.nrt else _Entry
         self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
