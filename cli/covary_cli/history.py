@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.json_format import MessageToJson
 
 from covary.files import replacing
-from covary.text import ALERT_NAMES
+from covary.text import ALERT_NAMES, escape
 from covary.text import table as aligned
 from covary_cli.times import exact, to_the_second
 from covary_service.v1 import covary_pb2 as pb
@@ -80,7 +80,7 @@ def onset_table(history: pb.GetHistoryResponse) -> Table:
 def as_csv(table: Table) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, table[0], lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({name: escape(name) for name in table[0]})
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in table[1])
     return text.getvalue()
 
@@ -98,9 +98,8 @@ def write(history: pb.GetHistoryResponse, table: Table, path: Path) -> None:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run a note or a name that starts like a formula."""
     if isinstance(value, str):
-        return "'" * value.startswith(("=", "+", "-", "@")) + value
+        return escape(value)
     return "" if value != value else value
 
 

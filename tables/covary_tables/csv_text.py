@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covary.arrays import Floats
-from covary_tables.names import escape
+from covary.text import escape
 from covary_tables.time.timestamps import EPOCH_TICKS
 
 Columns = dict[str, Floats | pa.Array]  # numbers stay where they lie, which for results is row by row

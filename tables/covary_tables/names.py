@@ -1,15 +1,14 @@
-"""Tag names: matching what a user typed, and keeping text inert in a spreadsheet."""
+"""Tag names: matching what a user typed, and tidying what a file holds."""
 
-import re
 import unicodedata
 from collections.abc import Iterable
 
 from covary import names
+from covary.text import escape
 from covary_tables.account import TableError
 
 TIME = "time"
 TIME_TAG = "time (tag)"  # the heading of a tag named `time` in a file whose first column has that name
-_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 
 
@@ -18,12 +17,7 @@ def match(name: str, available: Iterable[str]) -> str:
     return names.match(name, available, "name", TableError)
 
 
-def escape(text: str) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `tidy` takes off again."""
-    return "'" + text if _FORMULA.match(text) else text
-
-
 def tidy(text: str) -> str:
     """A name or label as its author meant it: no padding, line breaks, invisible marks or formula guard."""
     text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
-    return text[1:].lstrip() if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:].lstrip() if text.startswith("'") and escape(text) != text else text
