@@ -14,7 +14,7 @@ from covary.patterns import LEAST_ROWS
 from covary.rows import Reason
 from covary.state.stored import StateError
 from covary_service.history.journal import ENTRIES, TAIL_ROWS, TRENDS, Journal
-from covary_service.history.records import STRIDES, Table, unseal
+from covary_service.history.records import FROM_ROWS, STRIDES, Table, unseal
 from covary_service.pacing import paced
 from covary_service.registry import ServedModel
 from covary_service.stores.base import Store
@@ -55,12 +55,20 @@ class History:
 
     def trend(self, levels: int = len(TRENDS)) -> Table:
         """Points in order of time: at each moment, those of the finest level that reaches back so far."""
-        parts, start = [], self.journal.rows + 1
-        for stream in TRENDS[:levels]:
-            points = self._table("point", stream)[-self.kept[stream] :]
-            parts.append(points[points["number"] < start].tobytes())
-            start = points["number"].min(initial=start)
-        return _in_order(self.journal.columns.read("point", b"".join(reversed(parts))))
+        columns, tail = self.journal.columns, self.journal.last_rows
+        found = columns.zeros("point", len(tail))  # all that there is after a restore, since a backup has no trend
+        found.number = np.arange(-len(tail), 0) + self.journal.rows + 1
+        with np.errstate(over="ignore"):
+            for name in FROM_ROWS["point"]:
+                found[name] = tail[name]
+        uncovered = self.journal.rows - len(tail)  # the last row that no point answers for
+        for stream, stride in zip(TRENDS[:levels], STRIDES, strict=False):
+            points = self._table("point", stream)[-self.kept[stream] :].view(np.recarray)
+            # Finer points give way up to the one that spans the seam, or an alert just before them would be lost.
+            if len(points := _rows(points, points.number - stride < uncovered)):
+                found = columns.read("point", points.tobytes() + found[found.number > points.number[-1]].tobytes())
+                uncovered = points.number[0] - stride
+        return _in_order(found)
 
     def around(self, event: pb.Event) -> Table:
         """The rows that are kept on both sides of an event."""

@@ -67,12 +67,21 @@ def test_history_is_the_same_however_the_rows_are_cut_into_calls():
 def test_the_trend_is_bounded_and_thinning_loses_no_alert():
     rows = long_run(5000)
     history, results = recorded(rows, range(0, 5001, 500)), plant.expected(rows)
-    trend, kept = history.trend(), KEPT["trend-1"]
+    trend, kept = history.trend(), KEPT["trend-1"] - TAIL_ROWS
     np.testing.assert_array_equal(trend.times[-kept:], rows.times[-kept:])
     np.testing.assert_allclose(trend.estimates, results.estimates[trend.number - 1])
     assert len(trend) < 3 * kept and trend.number[0] == 128 and not results.alerts[127, 0]
     assert trend.alerts[0, 0] and trend.indices[0, 0] == pytest.approx(results.indices[:128, 0].max())
     assert len(history.items["trend-1"]) <= 2
+
+
+def test_the_points_answer_for_every_row_also_where_two_levels_meet():
+    rows = plant.healthy(2101)
+    rows.values[140:150, plant.model().schema.position(plant.failing_tag().name)] += 8.0  # after the point of row 128
+    trend, results = recorded(rows, [0, 2101]).trend(), plant.expected(rows)
+    starts = np.append(0, trend.number[:-1])
+    np.testing.assert_array_equal(trend.indices, np.fmax.reduceat(results.indices, starts))
+    np.testing.assert_array_equal(trend.alerts, np.logical_or.reduceat(results.alerts, starts))
 
 
 def test_a_replay_from_the_start_replaces_those_times_and_a_late_row_is_left_out():
