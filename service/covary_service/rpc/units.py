@@ -146,9 +146,11 @@ class UnitServicer:
             raise InputError("this unit has no history yet, so there is no event to label")
         history = await reading.read(self.store, served, key, journal, ["events", "episodes"])
         needed = f"a pattern needs {LEAST_ROWS} rows under an alert or with a tag that is found to read wrongly"
-        if not (request.event or len(history.episodes)):
+        # A tag that chatters through a long spell may have pushed out its first event.
+        latest = (entry.id for entry in history.entries if entry.event.episode in history.episodes.number[-1:])
+        if not (number := request.event or next(latest, 0)):
             raise InputError(f"this unit has had no event to label: {needed}")
-        entry = find_event(history, request.event or int(history.episodes.number[-1]))
+        entry = find_event(history, number)
         episode = history.episodes[history.episodes.number == entry.event.episode]
         if not len(episode):
             raise InputError(f"event {entry.id} has no pattern to know it by, or no longer: {needed}")
