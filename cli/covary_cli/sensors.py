@@ -24,7 +24,7 @@ _HEADINGS = ("MODEL", "UNIT", "TAG", "STATE", "OFFSET", "PER DAY", "SINCE", "CON
 def sensors(model: str, unit: str, limit: int, as_json: bool, connection: dict[str, Any]) -> None:
     """Rank the instruments of all units, or of one MODEL or UNIT, by what their offsets cost the estimates.
 
-    Drift that is still under the alert limit is listed too. A cost of 1 is an estimate's whole expected error.
+    Suspects come first, then drift that is under the alert limit. A cost of 1 is an estimate's whole expected error.
     """
     from covary_service import Client
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.arrays import Bools, Bytes, Floats
 from covary.bundle.manifest import Manifest
+from covary.checks.tags import ABSENT
 from covary.rows import Reason, fault_name
 
 _DAY = 86_400.0
@@ -24,6 +25,8 @@ class Judgements(Protocol):
     def times(self) -> Floats: ...
     @property
     def offsets(self) -> Floats: ...
+    @property
+    def corrected(self) -> Floats: ...
     @property
     def probabilities(self) -> Floats: ...
     @property
@@ -63,8 +66,8 @@ class Worklist:
         doubtful = (suspects > 0) | (np.abs(offsets) > _VISIBLE * self._noise)
         return [j for j in doubtful.nonzero()[0].tolist() if not suspects[j] & Reason.OUT_OF_SERVICE]
 
-    def instruments(self, rows: Judgements) -> list[Instrument]:
-        """As they stood on the last row that could be judged, the costliest first."""
+    def instruments(self, rows: Judgements, measured: Floats) -> list[Instrument]:
+        """As they stood on the last row that could be judged, in order of `urgency`."""
         judged = np.flatnonzero(np.isfinite(rows.offsets).any(axis=1))
         if not len(judged):
             return []
@@ -78,10 +81,15 @@ class Worklist:
                     continue
             if fault in ("", "offset", "drift"):
                 since, trend = _course(times, offsets, offset, fault == "drift")
-            else:
-                since, trend = float(times[_run_start(rows.suspects[judged, j] > 0)]), 0.0
+                size = abs(offset)
+            else:  # stuck, noisy or absent: the monitor follows no offset for it, so its readings must tell
+                run = judged[_run_start(rows.suspects[judged, j] > 0) :]
+                errors = measured[run, j] - rows.corrected[run, j] if spec.redundant else rows.offsets[run, j]
+                errors = np.where(np.isfinite(errors) & (rows.suspects[run, j] & ABSENT == 0), errors, 0.0).tolist()
+                since, trend, offset = float(rows.times[run[0]]), 0.0, errors[-1]
+                size = math.hypot(*errors) / math.sqrt(len(errors))
             confidence = float(rows.probabilities[last, j]) if fault else math.erf(abs(offset) / noise / math.sqrt(2))
-            size = max(abs(offset), noise)  # a tag that must be rebuilt is off by that much at least
+            size = max(size, noise)  # a tag that must be rebuilt is off by that much at least
             effects = {
                 target.name: target.sensitivity.get(spec.name, 0.0) * size / spec.scale * (value if target.log else 1)
                 for target, value in zip(self._targets, np.abs(rows.estimates[last, :, 0]).tolist(), strict=True)
@@ -96,9 +104,12 @@ class Worklist:
         return sorted(found, key=urgency)
 
 
-def urgency(instrument: Instrument) -> tuple[float, float]:
-    """A key that sorts the costliest first; and of those that no estimate uses, the farthest off."""
-    return -instrument.cost, -abs(instrument.offset) / instrument.limit
+def urgency(instrument: Instrument) -> tuple[bool, float, float]:
+    """A key that sorts the costliest first; and of those that no estimate uses, the farthest off.
+
+    Suspects lead, since an offset under the limit may be no more than the season.
+    """
+    return not instrument.fault, -instrument.cost, -abs(instrument.offset) / instrument.limit
 
 
 def _course(times: Floats, offsets: Floats, offset: float, drifting: bool) -> tuple[float, float]:

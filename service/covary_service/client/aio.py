@@ -135,7 +135,7 @@ class AsyncClient(Connection):
         return cast(pb.GetHistoryResponse, await self._call("GetHistory", request))
 
     async def sensors(self, model: str = "", unit: str = "", limit: int = 0) -> pb.ListSensorsResponse:
-        """The instruments that need a look, the costliest first."""
+        """The instruments that need a look: suspects first, and then by cost."""
         request = pb.ListSensorsRequest(model=model, unit=unit, limit=limit)
         return cast(pb.ListSensorsResponse, await self._call("ListSensors", request))
 

@@ -27,7 +27,7 @@ class Instruments:
         self._good_until = 0.0
 
     async def ranked(self, model: str = "", unit: str = "") -> list[pb.Instrument]:
-        """The costliest first. Either name may be empty, for all."""
+        """In order of `urgency`. Either name may be empty, for all."""
         keys = [key for key in await self._store.keys() if model in ("", key.model) and unit in ("", key.unit)]
         found: list[tuple[UnitKey, Instrument]] = []
         async for key, journal in reading.journals(self._store, keys):
@@ -50,5 +50,5 @@ class Instruments:
         offsets, suspects = last["offsets"].ravel(), last["suspects"].ravel()
         if np.isfinite(offsets).any() and not served.worklist.listed(offsets, suspects):
             return []  # as for most units, whose trends need not be read
-        history = await reading.read(self._store, served, key, journal, TRENDS)
-        return served.worklist.instruments(history.trend())
+        trend = (await reading.read(self._store, served, key, journal, TRENDS)).trend()
+        return served.worklist.instruments(trend, trend.measured)

@@ -217,7 +217,7 @@ def _tag_samples(last: LastRow) -> Iterator[Sample]:
         for j in np.flatnonzero(np.abs(results.excess[0]) > 0):
             yield "sensor_excess", label(tags[j]), float(results.excess[0, j])
     if last.served.worklist.listed(results.offsets[0], results.suspects[0]):
-        for instrument in last.served.worklist.instruments(results):
+        for instrument in last.served.worklist.instruments(results, last.values[None]):
             yield "sensor_estimated_offset", label(instrument.tag), instrument.offset
             yield "sensor_cost", label(instrument.tag), instrument.cost
     for tag, expiry in overrides.out_of_service.items():

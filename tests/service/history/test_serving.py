@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from redis import Redis as RedisClient
 
 from covary.frames import to_rows
+from covary_cli.history import as_csv
 from covary_cli.main import main
 from covary_service.history.journal import KEPT
 from covary_training.reactor import PERIOD, TARGET, simulate
@@ -123,6 +124,9 @@ def test_a_backup_brings_back_events_and_labels_but_no_deleted_label(models, tmp
         until(lambda: server.events("restore_finished"))
         with server.client() as client:
             assert client.history("reactor", "A").entries == entries and len(client.labels("reactor")) == 2
+            # A backup has no trend, yet what stands must show before the next row comes.
+            assert client.sensors("reactor", "A").instruments[0].tag == "pressure"
+            assert json.loads(server.get("/live/unit?model=reactor&unit=A")[1])["tags"][0]["name"] == "pressure"
 
 
 def test_the_morning_s_questions_on_the_command_line(server, client, unit, tmp_path):
@@ -166,6 +170,10 @@ def test_the_morning_s_questions_on_the_command_line(server, client, unit, tmp_p
         (["labels", "reactor", "--delete", "x"], "no label with the id"),
     ):
         assert cause in run(server, "unit", *words, fails=True)
+
+
+def test_names_and_notes_stay_text_in_a_spreadsheet():
+    assert as_csv((["=A1-TT1", "b"], [{"=A1-TT1": -1.5, "b": " =1"}])) == "'=A1-TT1,b\n-1.5,' =1\n"
 
 
 def test_the_worklist_has_drift_under_the_limit_and_ranks_by_cost(server, client):

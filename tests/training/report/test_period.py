@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,10 @@ from click.testing import CliRunner
 
 from covary.events import events
 from covary.frames import FrameScorer, to_rows
+from covary.worklist import urgency
 from covary_cli.main import main
 from covary_training.evaluation.files import DataFiles
+from covary_training.evaluation.offset_log import OffsetLog
 from covary_training.evaluation.period import Period, score_period
 from tests import plants
 from tests.training.report.pages import FOREIGN, MARKUP, MATHS, TARGET, assert_inert, period_page, plant
@@ -115,6 +118,20 @@ def test_the_worklist_has_the_offsets_that_stand_at_the_end(trained, later, tmp_
     assert (only.tag, only.since, only.trend) == (FOREIGN, later.index[600].timestamp(), 0)
     assert only.offset == pytest.approx(5, rel=0.1)
     assert f"{FOREIGN} suspect: offset +" in page.sections["worklist"]
+
+
+def test_the_worklist_sizes_a_frozen_tag_by_its_readings_and_a_missing_one_not_at_all(trained, later):
+    later.loc[later.index[-60:], FOREIGN] = later[FOREIGN].iloc[-61] + 5
+    later.loc[later.index[-60:], MARKUP] = np.nan
+    results, log = trained.model.score(later), OffsetLog(trained.model.manifest)
+    rows = to_rows(trained.model.schema, later)
+    log.add(rows.values, trained.model.step(trained.model.fresh_state(), rows)[0], rows.times)
+    found = {each.tag: each for each in log.instruments()}
+    assert (found[FOREIGN].fault, found[MARKUP].fault, found[MARKUP].offset) == ("frozen", "missing", 0)
+    assert found[FOREIGN].offset == pytest.approx((later[FOREIGN] - results[f"{FOREIGN}.corrected"]).iloc[-1])
+
+    seasonal = replace(found[FOREIGN], fault="", cost=100.0)
+    assert sorted([seasonal, found[MARKUP]], key=urgency)[-1] is seasonal
 
 
 def test_alerts_and_faults_are_the_engines_events(trained, later):

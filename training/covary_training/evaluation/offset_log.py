@@ -15,6 +15,8 @@ _POINTS = 500  # of the latest rows, and at most as many over the whole period
 class _Judged(NamedTuple):
     numbers: Ints  # among the rows that could be judged
     times: Floats
+    measured: Floats
+    corrected: Floats
     offsets: Floats
     probabilities: Floats
     suspects: Bytes
@@ -28,14 +30,14 @@ class OffsetLog:
         self._kept: _Judged | None = None
         self._rows = 0
 
-    def add(self, results: Results, places: Floats) -> None:
+    def add(self, values: Floats, results: Results, places: Floats) -> None:
         """`places` are the rows' times, or their numbers if they have none."""
         rows = np.flatnonzero(np.isfinite(results.indices[:, 0]))
         numbers = self._rows + np.arange(len(rows))
         self._rows += len(rows)
         wanted = self._wanted(numbers)
-        fields = (getattr(results, name)[rows[wanted]] for name in _Judged._fields[2:])
-        new = _Judged(numbers[wanted], places[rows[wanted]], *fields)
+        fields = (getattr(results, name)[rows[wanted]] for name in _Judged._fields[3:])
+        new = _Judged(numbers[wanted], places[rows[wanted]], values[rows[wanted]], *fields)
         if self._kept is not None:
             still = self._wanted(self._kept.numbers)
             new = _Judged._make(np.concatenate([self._kept[k][still], new[k]]) for k in range(len(new)))
@@ -43,7 +45,7 @@ class OffsetLog:
 
     def instruments(self) -> list[Instrument]:
         """At the period's end."""
-        return [] if self._kept is None else self._worklist.instruments(self._kept)
+        return [] if self._kept is None else self._worklist.instruments(self._kept, self._kept.measured)
 
     def _wanted(self, numbers: Ints) -> Ints:
         stride = 1 << (self._rows // _POINTS).bit_length()

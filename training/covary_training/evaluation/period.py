@@ -47,7 +47,7 @@ class Period(Backtest):
         timed = times is not None
         places = self.log.places(results, timed)
         self.suspect_log.add(values, results, places, timed)
-        self.offset_log.add(results, places)
+        self.offset_log.add(values, results, places)
         self.log.add(values, results, timed)
         self.utc = getattr(frame.index, "tz", None) is not None
         self.measured.add(values)

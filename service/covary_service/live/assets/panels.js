@@ -180,7 +180,7 @@ export function worklist({ instruments, total, unreadable }, command) {
   const none = unreadable ? `The list cannot be read: ${unreadable}` : "No instrument is suspect or shows an offset.";
   return [
     html("h1", {}, "Instruments to check"),
-    html("p", { class: "soft" }, "The costliest first. A cost of 1 is an estimate's whole expected error."),
+    html("p", { class: "soft" }, "Suspects first, then by cost. A cost of 1 is an estimate's whole expected error."),
     instruments.length
       ? html("table", {}, html("thead", {}, head), html("tbody", {}, instruments.map(instrumentRow)))
       : html("p", {}, none),
