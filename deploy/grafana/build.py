@@ -161,6 +161,7 @@ def service() -> list[Any]:
     memory = {"{{instance}}": replicas("process_resident_memory_bytes")}
     outcomes = {"{{outcome}}": rate("covary_lab_results_total", "outcome") + " * 3600"}
     versions = {"replicas": f"count by (model, version) (covary_model_info{{{SERVER}}})"}
+    cramped = {"{{instance}}": replicas("covary_history_shortened")}
     uptime = f"time() - {total('process_start_time_seconds', 'max')}"
     return [
         number("Replicas up", "Those that Prometheus can scrape.", total("up")),
@@ -177,8 +178,9 @@ def service() -> list[Any]:
         trend("CPU", "In cores.", {"{{instance}}": rate("process_cpu_seconds_total", "instance")}, width=8),
         trend("Memory", "Resident.", memory, unit="bytes", width=8),
         trend("Load", "Of each replica.", load, width=8),
-        trend("Lab results", "Per hour, by outcome.", outcomes, width=12),
-        listing("Models", "The versions in service.", ["model", "version"], versions, 12),
+        trend("Lab results", "Per hour, by outcome.", outcomes, width=8),
+        trend("History shortened", "1 if the store is nearly full.", cramped, width=8),
+        listing("Models", "The versions in service.", ["model", "version"], versions, 8),
     ]
 
 

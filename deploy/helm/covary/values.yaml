@@ -28,7 +28,7 @@ maxConnectionAge: 300  # seconds after which callers reconnect, which spreads th
 state:
   # SQLite, for one replica. The claim outlives the release.
   volume:
-    size: 2Gi
+    size: 2Gi  # holds the whole history of about 15,000 tags over all units; with more, trends are cut short
     storageClass: ""  # the cluster's default; it must not be a network file system
     existingClaim: ""
   redis:

@@ -57,6 +57,7 @@ SERVER = {
     "lab_results_total": Series("Lab results received.", ("outcome",)),
     "labels": Series("Faults that engineers have labelled.", _MODEL),
     "store_up": Series("1 while the state store works."),
+    "history_shortened": Series("1 for an hour after the store was so full that trends were cut short."),
     "state_losses_total": Series("Units whose state the store lost: restored whole, or marked as lost.", ("outcome",)),
     "units": Series("Units that this server is scoring."),
     "streams": Series("Open scoring streams."),

@@ -89,6 +89,7 @@ class Metrics:
             labels.add_metric([name], len(known.labels))
         yield from (info, period, failed, failures, labels)
         yield family("store_up", self._store.up)
+        yield family("history_shortened", self._store.history_shortened)
         losses = family("state_losses_total")
         for outcome, count in self._store.cache.losses.items():
             losses.add_metric([outcome], count)

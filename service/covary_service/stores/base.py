@@ -4,16 +4,20 @@ import asyncio
 import logging
 import math
 import random
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from covary_service.errors import StoreDown
+from covary_service.history.journal import LASTING, Item
 from covary_service.observability.logs import log
 from covary_service.stores.cache import UnitCache
 from covary_service.stores.retries import Span
 from covary_service.stores.stored_unit import StoredUnit, UnitKey, UnitUpdate
 
 WRITE_ATTEMPTS = 20  # at a unit that other replicas are writing too
+_SHORTENING = 10  # a store that is short of room keeps so many times fewer trend points, and rows around events
+_SHORTENED_SECONDS = 3600.0  # for which that is reported, since shortening makes room at once
 
 
 async def back_off(attempt: int) -> None:
@@ -27,6 +31,12 @@ class Store(ABC):
     cache: UnitCache
     unattended: Mapping[UnitKey, float] = {}  # the time of the last row of each unit whose last replica has gone
     concurrent_batches = math.inf  # of small calls; beyond this they wait, and so gather into larger batches
+    _cramped, _last_cramped = False, -math.inf
+
+    @property
+    def history_shortened(self) -> bool:
+        """Whether the store has lately been short of room."""
+        return time.monotonic() - self._last_cramped < _SHORTENED_SECONDS
 
     @abstractmethod
     async def load(self, keys: Sequence[UnitKey]) -> list[StoredUnit]:
@@ -91,6 +101,25 @@ class Store(ABC):
     async def moved(self, keys: Sequence[UnitKey]) -> list[UnitKey]:
         """The units whose last row was scored by another replica."""
         return []
+
+    def _note_room(self, cramped: bool) -> None:
+        if cramped:
+            if not self.history_shortened:
+                advice = "the store is nearly full: give it more room, forget units, or lower --history-scale"
+                log("history_shortened", logging.WARNING, advice=advice)
+            self._last_cramped = time.monotonic()
+        self._cramped = cramped
+
+    def _fitted(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Trends give way before the store is full, since then no row would be good."""
+        if not self._cramped:
+            return items
+        return [
+            item
+            if item.stream in LASTING
+            else item._replace(expired=item.last - (item.last - item.expired) // _SHORTENING)
+            for item in items
+        ]
 
     def _require_up(self) -> None:
         if not self.up:

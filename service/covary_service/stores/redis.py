@@ -40,6 +40,7 @@ _PROBE_SECONDS = 0.5
 _PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
 _SURVEY_KEYS = 250  # per request
 _SURVEY_SHARE, _SURVEY_PAUSE = 0.1, 30.0  # of the time that surveys may take, and the most seconds between two
+_NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
 _NOBODY = bytes(_OWNER)
@@ -232,6 +233,7 @@ class RedisStore(Store):
         """Learn of other replicas' units and edits, and find lost records without waiting for their next rows."""
         began = time.monotonic()
         self.cache.trim()
+        self._note_room(await self._ask(_cramped, self._redis))
         cursor, keys = 0, set(self.cache.edited)
         while True:
             cursor, names = await self._ask(self._redis.scan, cursor, _UNIT + "*", _SURVEY_KEYS)
@@ -279,7 +281,7 @@ class RedisStore(Store):
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
             arguments.append(len(items))
-            for item in items:
+            for item in self._fitted(items):
                 keys.append(_stream(key, item.stream))
                 arguments += [item.first, item.expired, item.last, item.last.to_bytes(_NUMBER) + item.data]
         saved = [bool(done) for done in await self._ask(self._save, keys, arguments)]
@@ -321,6 +323,14 @@ async def _risks(redis: Redis) -> list[str]:
     if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
         risks.append("Redis deletes keys when it is full: set maxmemory-policy noeviction")
     return risks
+
+
+async def _cramped(redis: Redis) -> bool:
+    """False too where Redis has no limit, or does not tell it."""
+    with suppress(ResponseError):
+        info = await redis.info("memory")
+        return bool(info.get("used_memory", 0) > _NEARLY_FULL * (info.get("maxmemory") or math.inf))
+    return False
 
 
 def _stamp(owner: bytes) -> bytes:

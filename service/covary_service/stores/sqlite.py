@@ -83,7 +83,7 @@ class SqliteStore(Store):
         self._unsaved_from.setdefault(key, before.sequence + 1)
         self._unwritten[key] = unit.in_window([*self._unwritten.get(key, ()), *answers])
         if items:
-            self._unwritten_items[key] = unexpired([*self._unwritten_items.get(key, ()), *items])
+            self._unwritten_items[key] = unexpired([*self._unwritten_items.get(key, ()), *self._fitted(items)])
 
     def unsaved_from(self, key: UnitKey) -> int | None:
         return self._unsaved_from.get(key)
@@ -151,6 +151,7 @@ class SqliteStore(Store):
                 async with self._using_file:
                     await self._bring_up_to_date()
                     self.cache.trim(self._unwritten)
+                    await self._look_at_room()
                     if not self.up or time.monotonic() - swept > _EXPIRE_SECONDS:
                         await self._run(expire)
                         swept = time.monotonic()
@@ -162,6 +163,9 @@ class SqliteStore(Store):
         finally:
             self._thread.shutdown()
             self._file.close()
+
+    async def _look_at_room(self) -> None:
+        self._note_room(await self._run(self._file.cramped))
 
     async def _bring_up_to_date(self) -> None:
         await self._flush()

@@ -6,6 +6,7 @@ A file that is lost or damaged is replaced by a new one, with every record that 
 import fcntl
 import logging
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -40,6 +41,7 @@ READ_LASTING = f"""
 SELECT * FROM history WHERE rowid IN (SELECT rowid FROM history WHERE stream IN {LASTING!r})
 """
 _JOURNAL_LIMIT = 64 << 20  # SQLite shortens its log to this, and otherwise neither file shrinks
+_SPARE_PAGES = 0.05  # of the file: with so many free pages in it, it need not grow
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -99,6 +101,12 @@ class StateFile:
                 self.roster.update(edited or {})
                 return result
         raise OSError(f"something else keeps changing or damaging {self.path}")
+
+    def cramped(self, db: sqlite3.Connection) -> bool:
+        """Whether the file is about to grow into the room that its log and its backups need."""
+        pages, spare = (db.execute(f"PRAGMA {count}").fetchone()[0] for count in ("page_count", "freelist_count"))
+        needed = _JOURNAL_LIMIT + os.fstat(self._descriptors[0]).st_size // 2
+        return bool(spare < _SPARE_PAGES * pages and shutil.disk_usage(self.path).free < needed)
 
     def close(self) -> None:
         self._db.close()
