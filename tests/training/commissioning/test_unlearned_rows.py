@@ -88,6 +88,5 @@ def test_a_log_targets_errors_are_measured_in_engineering_units(tmp_path):
         for kind in ("linear", "mars")
     )
     assert spline.linear_error == pytest.approx(linear.target.error)
-    assert [member.error for member in spline.target.members] == pytest.approx(
-        [linear.target.error, spline.target.error]
-    )
+    base, own = (member.error for member in spline.target.members)
+    assert own == pytest.approx(spline.target.error) and own < base < linear.target.error  # the base takes a root

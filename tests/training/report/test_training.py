@@ -84,7 +84,7 @@ def test_a_pure_delay_reads_as_one_and_a_mistyped_result_is_named(tmp_path):
 def test_tags_whose_effects_cancel_get_no_curve_and_can_still_be_checked(tmp_path):
     rng = np.random.default_rng(0)
     level, band, water = rng.normal(size=(3, 300))
-    frame = pd.DataFrame({f"x{j}": level + 0.01 * (j - 2.5) * band + rng.normal(0, 1e-3, 300) for j in range(6)})
+    frame = pd.DataFrame({f"x{j}": level + 0.01 * (-1) ** j * band + rng.normal(0, 1e-3, 300) for j in range(6)})
     frame = frame.assign(water=water, wet=water + rng.normal(0, 0.2, 300), fat=band + water + rng.normal(0, 0.02, 300))
     run = plants.trained(frame, tmp_path, ["fat"])
     drawn = response(run.model.manifest, new_probe(run.inputs, run.target_models[0]), {})
