@@ -39,6 +39,7 @@ def finish_compiling() -> None:
     from covary.prediction.lags import lagged
     from covary_training.mars import MARS
     from covary_training.nlfa import NLFA
+    from covary_training.soft_sensor.lags.stepwise import best_span
 
     x = np.random.default_rng(0).normal(size=(100, 3))
     MARS(max_degree=2).fit(x, np.abs(x[:, 0]) * x[:, 1]).predict(x)
@@ -47,5 +48,6 @@ def finish_compiling() -> None:
     decoder.residuals(relation, x)
     decoder.derivatives(relation, x[0])
     lagged([Feature(tag="a")], "abc", x, np.ones(len(x), np.int64))
+    best_span(*np.zeros((2, 1, 2, 2)), *np.zeros((2, 1, 2)))
     compile_estimates()
     _compilers.pop().wait()
