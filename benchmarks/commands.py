@@ -59,13 +59,15 @@ class Version:
         self._environment = {key: value for key, value in environment.items() if not key.startswith("NUMBA_")}
         self._environment["NUMBA_CACHE_DIR"] = str(folder / "kernels")
         folder.mkdir()
+        usage = subprocess.run([*command, "train", "--help"], env=self._environment, capture_output=True).stdout
+        self._force = ["--force"] * (b"--force" in usage)  # 0.1.0 writes a model whatever its verdict
 
     def run(self, case: Case, data: Path) -> Cost:
         model, output = self._folder / f"model-{case.tags}", self._folder / "results.csv"
         arguments = ["score", model, data, "-o", output]
         if case.name != "score":
             shutil.rmtree(model, ignore_errors=True)
-            arguments = ["train", data, "--target", "y", "--force", "-o", model]
+            arguments = ["train", data, "--target", "y", *self._force, "-o", model]
         before, start = os.times(), time.perf_counter()
         done = subprocess.run([*self._command, *arguments], env=self._environment, cwd=data.parent, capture_output=True)
         seconds, after = time.perf_counter() - start, os.times()
