@@ -149,9 +149,9 @@ class SqliteStore(Store):
             await asyncio.sleep(_FLUSH_SECONDS)
             with suppress(StoreDown):
                 async with self._using_file:
+                    await self._look_at_room()
                     await self._bring_up_to_date()
                     self.cache.trim(self._unwritten)
-                    await self._look_at_room()
                     if not self.up or time.monotonic() - swept > _EXPIRE_SECONDS:
                         await self._run(expire)
                         swept = time.monotonic()

@@ -106,7 +106,7 @@ class StateFile:
         """Whether the file is about to grow into the room that its log and its backups need."""
         pages, spare = (db.execute(f"PRAGMA {count}").fetchone()[0] for count in ("page_count", "freelist_count"))
         needed = _JOURNAL_LIMIT + os.fstat(self._descriptors[0]).st_size // 2
-        return bool(spare < _SPARE_PAGES * pages and shutil.disk_usage(self.path).free < needed)
+        return bool(spare < _SPARE_PAGES * pages and shutil.disk_usage(self._descriptors[0]).free < needed)
 
     def close(self) -> None:
         self._db.close()
