@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.arrays import Bools, Floats, Ints
+from covary.arrays import Bools, Bytes, Floats, Ints
 from covary.engine import Engine
 from covary.events import ACCEPTANCE, Event
 from covary.patterns import LEAST_ROWS, MOST_ROWS, Pattern, Patterns, Troubled
 from covary.rows import Reason, Results
 from covary.state.overrides import NO_OVERRIDES, Command, Overrides
 from covary.state.stored import State
-from covary_service.history.journal import ENTRIES, KEPT, TAIL_ROWS, TRENDS, Item, Journal
-from covary_service.history.records import FROM_ROWS, ROW_FIELDS, STRIDES, Columns, Table, seal
+from covary_service.history import kernels
+from covary_service.history.journal import ENTRIES, KEPT, TAIL_ROWS, TRENDS, Item, Journal, results_of
+from covary_service.history.records import ROW_FIELDS, STRIDES, Columns, Table, seal
 from covary_service.v1 import covary_pb2 as pb
 
 QUIET_ROWS = 16  # without trouble end an episode
@@ -55,7 +56,12 @@ class Recorder:
         self.kept = {stream: round(scale * count) for stream, count in KEPT.items()}
         self.columns = Columns(model.version, model.schema.tags, model.schema.targets)
         self.patterns = Patterns(model)
-        self._tail_size = TAIL_ROWS * self.columns.types["row"].itemsize
+        self._kept_tail = (TAIL_ROWS - 1) * self.columns.types["row"].itemsize
+        none = self.columns.zeros("row", 0)
+        self.no_rows = _Scored(none["measured"].copy(), results_of(none))
+        # Loads the kernels now, since the first call would do so on the event loop.
+        one = self.columns.zeros("row", 1)
+        self.after_rows(None, (None, model.fresh_state()), one["measured"], results_of(one), ())
 
     def after_rows(
         self,
@@ -68,22 +74,19 @@ class Recorder:
         """`states` are the one that was stored, and the one after these rows."""
         before, after = states
         unchanged = before is not None and before.overrides is after.overrides and not events
-        if len(measured) == 1 and journal is not None and journal.columns.encoded == self.columns.encoded:
+        waits = unchanged and len(measured) == 1 and journal and journal.rows + 1 - journal.written < TAIL_ROWS
+        if waits and journal and journal.columns.encoded == self.columns.encoded:
             fields = (*_before_measured(results), measured.astype("<f8", copy=False), *_after_measured(results))
-            tail = b"".join([journal.tail, *map(_to_bytes, fields)])
-            if unchanged and journal.rows + 1 - journal.written < TAIL_ROWS:
-                tail = tail[-self._tail_size :]
-                return Recorded(Journal(self.columns, journal.rows + 1, journal.written, tail, *journal[4:]))
-            writing = _Writing(self, journal._replace(rows=journal.rows + 1, tail=tail), before)
-        else:
-            writing = _Writing(self, journal, before, _Scored(measured, results))
+            tail = b"".join([memoryview(journal.tail)[-self._kept_tail :], *map(_to_bytes, fields)])
+            return Recorded(Journal(self.columns, journal.rows + 1, journal.written, tail, *journal[4:]))
+        writing = _Writing(self, journal, before, _Scored(np.ascontiguousarray(measured, np.float64), results))
         if not unchanged:
             # An acceptance has an event, which says more than its command.
             accepted = any(event.kind == ACCEPTANCE for event in events)
             for command in _new_commands(before, after.overrides):
                 if not (accepted and command.action == "accept_normal"):
                     writing.enter(command=logged(command))
-        writing.write_rows(events, len(measured))
+        writing.write_rows(events)
         return writing.finished()
 
     def after_edit(self, journal: Journal | None, states: tuple[State | None, State], **entry: Any) -> Recorded:
@@ -98,7 +101,7 @@ class Recorder:
     def settled(self, journal: Journal) -> Recorded:
         """For reading: in this model's columns, and with the items of the rows that still wait in the tail."""
         writing = _Writing(self, journal.in_columns(self.columns), None)
-        writing.write_rows((), 0)
+        writing.write_rows(())
         return writing.finished()
 
 
@@ -109,18 +112,19 @@ class _Writing:
         self, recorder: Recorder, journal: Journal | None, before: State | None, scored: _Scored | None = None
     ) -> None:
         self._columns = columns = recorder.columns
-        self._patterns, self._kept, self._scored = recorder.patterns, recorder.kept, scored
+        self._patterns, self._kept, self._scored = recorder.patterns, recorder.kept, scored or recorder.no_rows
         previous = journal.columns.version if journal else before.version if before else ""
         if journal is None:
             journal = Journal(columns, 0, 0, b"", columns.zeros("ledger", 1).tobytes(), b"")
-        elif journal.columns is not columns:
+        elif journal.columns.encoded != columns.encoded:
             journal = journal.in_columns(columns)
         # Plain arrays: a record array takes several times as long to index.
         self._tail = np.frombuffer(journal.tail, columns.types["row"])
+        self._tail_bytes = np.frombuffer(journal.tail, np.uint8).reshape(-1, self._tail.itemsize)
         self._ledger = np.frombuffer(bytearray(journal.ledger), columns.types["ledger"])[0]
         self._episode = np.frombuffer(bytearray(journal.episode), columns.types["episode"])
         self._held, self._written = journal.rows, journal.written  # the last row in the tail, and in the streams
-        self._rows = journal.rows + (len(scored.measured) if scored else 0)
+        self._rows = journal.rows + len(self._scored.measured)
         self._entries: dict[str, list[pb.HistoryEntry]] = {}
         self._items: list[Item] = []
         if previous != columns.version:
@@ -131,7 +135,7 @@ class _Writing:
         (kind,), now = content, time.time()
         stream = _STREAMS.get(kind, "commands")
         self._ledger[stream] += 1
-        times = self._scored.results.times[:1] if self._scored else self._tail["times"][-1:]
+        times = self._scored.results.times[:1] if self._rows > self._held else self._tail["times"][-1:]
         entry = pb.HistoryEntry(
             id=sum(int(self._ledger[name]) for name in ENTRIES),
             time=times.item() if len(times) else now,
@@ -142,8 +146,8 @@ class _Writing:
         self._entries.setdefault(stream, []).append(entry)
         return entry
 
-    def write_rows(self, events: Sequence[Event], count: int) -> None:
-        """Account for every row so far. `events` are those of the last `count`."""
+    def write_rows(self, events: Sequence[Event]) -> None:
+        """Account for every row so far. `events` are the call's."""
         if self._rows == self._written:
             return
         first, raised = self._written + 1, []
@@ -151,7 +155,7 @@ class _Writing:
         troubled = alerts[:, 0] | alerts[:, 1] | (self._unwritten("reasons") & _FAILED > 0)
         self._write_trend(alerts)
         for event in events:
-            row = self._rows - count + event.row + 1
+            row = self._held + event.row + 1
             self._follow(troubled, first, row)
             entry = self.enter(event=event_message(event, row))
             entry.time = event.time
@@ -170,30 +174,26 @@ class _Writing:
             last, kept = int(self._ledger[stream]), entries[-self._kept[stream] :]
             data = seal(pb.GetHistoryResponse(entries=kept).SerializeToString())
             self._file(stream, last - len(entries) + 1, last, data)
-        tail = self._tail[-TAIL_ROWS:]
-        if self._scored:
-            tail = self._take(np.arange(max(self._rows - TAIL_ROWS, 0), self._rows) + 1)
+        tail = self._take(np.arange(max(self._rows - TAIL_ROWS, 0) + 1, self._rows + 1), "row")
         parts = (tail.tobytes(), self._ledger.tobytes(), self._episode.tobytes())
         return Recorded(Journal(self._columns, self._rows, self._written, *parts), self._items)
 
     def _write_trend(self, alerts: Bools) -> None:
-        levels = np.empty((len(alerts) + 2, 4))  # the peaks so far, the rows, and an end to reduce at
-        levels[1:-1, :2], levels[1:-1, 2:], levels[-1] = self._unwritten("indices"), alerts, np.nan
-        running = self._ledger["peaks"]
-        earlier = running.copy()
-        np.fmax(running, np.fmax.reduce(levels[1:]), out=running)  # as it stays for a level that gets no point
-        for level, (stream, stride) in enumerate(zip(TRENDS, STRIDES, strict=True)):
+        due, spans, count = [], [], 0
+        for stream, stride in zip(TRENDS, STRIDES, strict=True):
             first, last = self._written // stride + 1, self._rows // stride
-            if last < first:
-                break
-            numbers = np.arange(max(first, last + 1 - self._kept[stream]) * stride, last * stride + 1, stride)
-            points = self._take(numbers, "point")
-            if level:
-                levels[0] = earlier[level - 1]
-                starts = [0, *range(first * stride - self._written + 1, len(levels), stride)]
-                peaks = np.fmax.reduceat(levels, starts)[-len(points) - 1 :]
-                points["indices"], points["alerts"], running[level - 1] = peaks[:-1, :2], peaks[:-1, 2:], peaks[-1]
-            self._file(stream, first, last, self._columns.sealed(points.tobytes()))
+            kept = min(last + 1 - first, self._kept[stream])
+            due.append((stride, (last + 1 - kept) * stride))
+            if last >= first:
+                spans.append((stream, first, last, slice(count, count := count + kept)))
+        numbers, peaks = np.empty(count, np.int64), np.empty((count, 4))
+        indices, running = self._unwritten("indices"), self._ledger["peaks"]
+        kernels.thin(indices, alerts, self._written + 1, np.array(due, np.int64), running, numbers, peaks)
+        data = self._take(numbers, "point")
+        points = np.frombuffer(data, self._columns.types["point"])
+        points["indices"], points["alerts"] = peaks[:, :2], peaks[:, 2:]
+        for stream, first, last, span in spans:
+            self._file(stream, first, last, self._columns.sealed(data[span].data))
 
     def _write_onsets(self, raised: list[int]) -> None:
         """Keep the rows on both sides of each event that begins something, once each."""
@@ -253,32 +253,23 @@ class _Writing:
     def _unwritten(self, name: str) -> Any:
         """One field of every row that the streams lack."""
         waiting = self._tail[name][len(self._tail) - self._held + self._written :]
-        return np.concatenate([waiting, self._scored.field(name)]) if self._scored else waiting
+        return np.concatenate([waiting, self._scored.field(name)])
 
     def _values(self, numbers: Ints, name: str) -> Any:
         """One field of the rows with these rising numbers, which are in the tail or in the call."""
         places = numbers - (self._held + 1)
-        if not self._scored:
-            return self._tail[name][places]
         old = places.searchsorted(0)
         new = self._scored.field(name)[places[old:]]
         return np.concatenate([self._tail[name][places[:old]], new]) if old else new
 
-    def _take(self, numbers: Ints, kind: str = "row") -> Any:
-        """Whole records of such rows."""
-        records = np.empty(len(numbers), self._columns.types[kind])
-        old = int(numbers.searchsorted(self._held, "right")) if self._scored else len(numbers)
-        places = numbers - (self._held + 1)
+    def _take(self, numbers: Ints, kind: str) -> Bytes:
+        """Whole records of such rows, as (rows, bytes)."""
+        record, (measured, results) = self._columns.types[kind], self._scored
+        data, places = np.empty((len(numbers), record.itemsize), np.uint8), numbers - (self._held + 1)
+        kernels.copy_rows(self._columns.plans[kind], self._tail_bytes, (measured, *results), places, data)
         if kind != "row":
-            records["number"] = numbers
-        with np.errstate(over="ignore"):  # a point's offsets have a smaller range
-            if old:
-                self._columns.copy_rows(self._tail.take(places[:old]), kind, records[:old])
-            if self._scored and old < len(numbers):
-                new, places = records[old:], places[old:]
-                for name in FROM_ROWS[kind]:
-                    new[name] = self._scored.field(name)[places]
-        return records
+            np.frombuffer(data, record)["number"] = numbers
+        return data
 
 
 def pattern_of(episode: Table | np.void) -> Pattern:

@@ -7,8 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from covary.patterns import DIRECTIONS, SUMS
+from covary.rows import Results
 from covary.state.stored import StateError
 
 FORMAT = 1
@@ -46,7 +48,7 @@ _KINDS: dict[str, list[tuple[Any, ...]]] = {
     ],
 }
 ROW_FIELDS: tuple[str, ...] = tuple(field[0] for field in _KINDS["row"])
-FROM_ROWS = {kind: [name for name, *_ in _KINDS[kind] if name in ROW_FIELDS] for kind in ("row", "point", "onset")}
+CALL_FIELDS = ("measured", *Results._fields)  # the same, in the order in which a call has them
 
 
 class Columns:
@@ -60,16 +62,16 @@ class Columns:
             kind: np.dtype([(name, of, tuple(sizes.get(axis, axis) for axis in shape)) for name, of, *shape in fields])
             for kind, fields in _KINDS.items()
         }
-        self._copies = {kind: _copies(self.types["row"], self.types[kind], names) for kind, names in FROM_ROWS.items()}
+        # For `kernels.copy_rows`.
+        self.plans = {
+            kind: np.array([[*self._span("row", name), *self._span(kind, name)] for name in CALL_FIELDS], np.int64)
+            for kind in ("row", "point", "onset")
+        }
 
-    def copy_rows(self, rows: Any, kind: str, records: Any) -> None:
-        """Fill `records` from `row` records. By runs of bytes, since numpy takes microseconds over every field."""
-        runs, converted = self._copies[kind]
-        source, target = (table.view(np.uint8).reshape(len(rows), -1) for table in (rows, records))
-        for start, place, size in runs:
-            target[:, place : place + size] = source[:, start : start + size]
-        for name in converted:
-            records[name] = rows[name]
+    def _span(self, kind: str, name: str) -> tuple[int, int]:
+        """A field's start and size in bytes; no size if that kind of record lacks it."""
+        record: Any = self.types[kind]
+        return (record.fields[name][1], record[name].itemsize) if name in record.names else (0, 0)
 
     def zeros(self, kind: str, count: int) -> Table:
         return np.zeros(count, self.types[kind]).view(np.recarray)
@@ -94,7 +96,7 @@ class Columns:
             new[name][:, list(shared)] = old[name][:, list(shared.values())]
         return new.tobytes()
 
-    def sealed(self, data: bytes) -> bytes:
+    def sealed(self, data: bytes | memoryview) -> bytes:
         """With a header, by which any model and any later release can read it."""
         return seal(data, self.encoded)
 
@@ -105,20 +107,8 @@ class Columns:
         )
 
 
-def _copies(source: Any, target: Any, names: list[str]) -> tuple[list[list[int]], list[str]]:
-    """Runs of like fields, as their start in each record type and their size; and the fields whose type differs."""
-    runs: list[list[int]] = []
-    converted = [name for name in names if source[name] != target[name]]
-    for name in (name for name in names if name not in converted):
-        start, place = source.fields[name][1], target.fields[name][1]
-        if not runs or [start, place] != [edge + runs[-1][2] for edge in runs[-1][:2]]:
-            runs.append([start, place, 0])
-        runs[-1][2] += source[name].itemsize
-    return runs, converted
-
-
-def seal(data: bytes, names: bytes = b"") -> bytes:
-    return b"".join([_HEADER.pack(FORMAT, zlib.crc32(data, zlib.crc32(names)), len(names)), names, data])
+def seal(data: bytes | memoryview, names: bytes = b"") -> bytes:
+    return b"".join([_HEADER.pack(FORMAT, crc32(data, crc32(names)), len(names)), names, data])
 
 
 def unseal(item: bytes) -> tuple[bytes, bytes]:
@@ -129,7 +119,7 @@ def unseal(item: bytes) -> tuple[bytes, bytes]:
     if stored_format > FORMAT:
         raise StateError(f"its history has format {stored_format}; this release reads {FORMAT}: upgrade covary")
     names, data = item[_HEADER.size : _HEADER.size + length], item[_HEADER.size + length :]
-    if zlib.crc32(data, zlib.crc32(names)) != checksum:
+    if crc32(data, crc32(names)) != checksum:
         raise StateError("its history is damaged: a checksum does not match")
     return data, names
 
