@@ -59,16 +59,16 @@ class ScoringServicer:
             raise InputError("give either rows or packed, not both")
         else:
             rows = self._packed_rows(served, request)
-        write = by_name.write_answer if count and not request.packed_reply else packed.write_answer
+        write = by_name.encode_answer if count and not request.packed_reply else packed.encode_answer
         details = frozenset(request.details)
         key = UnitKey(served.name, request.unit)
 
         def encode(answer: Answer) -> bytes:
-            reply = (
-                pb.ScoreStreamResponse(unsaved_from=self.store.unsaved_from(key)) if streamed else pb.ScoreResponse()
-            )
-            write(answer, details, reply.response if isinstance(reply, pb.ScoreStreamResponse) else reply)
-            return bytes(reply.SerializeToString())
+            if not streamed:
+                return b"".join(write(answer, details))
+            response = packed.as_field(pb.ScoreStreamResponse, "response", write(answer, details))
+            rest = pb.ScoreStreamResponse(unsaved_from=self.store.unsaved_from(key))
+            return b"".join([*response, rest.SerializeToString()])
 
         sequence = request.sequence if request.HasField("sequence") else None
         answer = self.scheduler.submit(served, request.unit, rows, sequence)

@@ -13,7 +13,7 @@ from covary_service.errors import SequenceReused, WrongVersion
 from covary_service.settings import RETRY_CALLS, RETRY_ROWS, RETRY_SECONDS
 from covary_service.v1 import covary_pb2 as pb
 from covary_service.wire.answers import Answer, ColumnNames
-from covary_service.wire.packed import ALL_DETAILS, DETAILS, read_answer, write_answer
+from covary_service.wire.packed import ALL_DETAILS, DETAILS, encode_answer, read_answer
 
 Span = tuple[int, int]  # a call's first sequence number, and how many rows it had
 
@@ -26,9 +26,7 @@ class FirstAnswer(NamedTuple):
     answer: Answer
 
     def to_bytes(self) -> bytes:
-        response = pb.ScoreResponse()
-        write_answer(self.answer, ALL_DETAILS, response)
-        return _checksums(self.values) + bytes(response.SerializeToString())
+        return b"".join([_checksums(self.values), *encode_answer(self.answer, ALL_DETAILS)])
 
 
 def window(spans: tuple[Span, ...], added: Sequence[Span]) -> tuple[Span, ...]:

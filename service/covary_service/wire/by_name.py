@@ -41,10 +41,12 @@ def read_rows(served: ServedModel, rows: Sequence[pb.Row]) -> Rows:
     )
 
 
-def write_answer(answer: Answer, details: Container[int], response: pb.ScoreResponse) -> None:
+def encode_answer(answer: Answer, details: Container[int]) -> list[bytes]:
+    response = pb.ScoreResponse()
     write_header(answer, response)
     for row in answer.rows():
         write_row(row, details, response.rows.add())
+    return [response.SerializeToString()]
 
 
 def write_row(row: RowAnswer, details: Container[int], result: pb.RowResult) -> None:

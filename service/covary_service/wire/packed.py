@@ -1,6 +1,6 @@
 """Rows and answers as packed arrays, in both directions."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from covary_service.wire.answers import Answer, ColumnNames
 DETAILS = {name: pb.Detail.Value(f"DETAIL_{name.upper()}") for name in PER_TAG.values()}
 ALL_DETAILS = tuple(DETAILS.values())
 
+_ALWAYS = ("times", "reasons", "indices", "alerts", "changes", "suspects", "process_change", "drift", "marks", "onsets")
 _FLOAT = np.dtype("<f8")
 _NAN = np.array(np.nan, _FLOAT).tobytes()
 _TO_WIRE = bytes.maketrans(b"\0\1\2", b"\1\2\3")  # a proto enum keeps 0 for "unspecified"
@@ -84,29 +85,41 @@ def overrides_of(overrides: Overrides) -> pb.Overrides:
     return pb.Overrides(out_of_service=overrides.out_of_service, offsets=overrides.offsets, frozen=overrides.frozen)
 
 
-def write_answer(answer: Answer, details: Container[int], response: pb.ScoreResponse) -> None:
-    write_header(answer, response)
-    results, packed = answer.results, response.packed
-    packed.MergeFromString(answer.names.encoded)
-    packed.times = results.times.tobytes()
-    packed.status = results.status.tobytes().translate(_TO_WIRE)
-    packed.reasons = results.reasons.tobytes()
-    packed.indices = results.indices.tobytes()
-    packed.alerts = results.alerts.tobytes()
-    packed.changes = results.changes.tobytes()
-    packed.suspects = results.suspects.tobytes()
-    packed.process_change = results.process_change.tobytes()
-    packed.drift = results.drift.tobytes()
-    packed.marks = results.marks.tobytes()
-    packed.onsets = results.onsets.tobytes()
-    if (causes := results.causes.tobytes()).count(0) < len(causes):
-        packed.causes = causes
+def encode_answer(answer: Answer, details: Container[int]) -> list[bytes | memoryview]:
+    """A `ScoreResponse` in pieces. Framed here, since protobuf would copy each array four times on its way out."""
+    header, results = pb.ScoreResponse(), answer.results
+    write_header(answer, header)
+    arrays = {name: getattr(results, name).tobytes() for name in _ALWAYS}
+    arrays["status"] = results.status.tobytes().translate(_TO_WIRE)
+    if np.count_nonzero(results.causes):
+        arrays["causes"] = results.causes.tobytes()
     if answer.names.targets:
-        packed.estimates = results.estimates.tobytes()
-        packed.target_status = results.target_status.tobytes().translate(_TO_WIRE)
+        arrays["estimates"] = results.estimates.tobytes()
+        arrays["target_status"] = results.target_status.tobytes().translate(_TO_WIRE)
     for name, detail in DETAILS.items():
         if detail in details:
-            setattr(packed, name, getattr(results, name).tobytes())
+            arrays[name] = getattr(results, name).ravel().view(np.uint8).data
+    packed: list[bytes | memoryview] = [answer.names.encoded]
+    for name, array in arrays.items():
+        packed += _field_start(pb.PackedResults, name, len(array)), array
+    return [header.SerializeToString(), *as_field(pb.ScoreResponse, "packed", packed)]
+
+
+def as_field(message: type, name: str, pieces: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
+    """The pieces of an encoded message, as a field of another."""
+    return [_field_start(message, name, sum(map(len, pieces))), *pieces]
+
+
+@lru_cache(maxsize=4096)
+def _field_start(message: Any, name: str, length: int) -> bytes:
+    """The key and the length of a length-delimited field, each as a varint."""
+    start = bytearray()
+    for number in message.DESCRIPTOR.fields_by_name[name].number << 3 | 2, length:
+        while number > 0x7F:
+            start.append(number & 0x7F | 0x80)
+            number >>= 7
+        start.append(number)
+    return bytes(start)
 
 
 def read_answer(response: pb.ScoreResponse) -> Answer:
