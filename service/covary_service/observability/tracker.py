@@ -37,7 +37,7 @@ _LOG_NAMES = {  # when it ends, and when it begins
     UPSET: ("upset_ended", "upset_began"),
     ACCEPTANCE: ("", "normal_accepted"),
 }
-_MOVED_CHECKS = 1000  # units per request to the store
+_MOVED_CHECKS = 100  # units per request to the store, whose encoding and decoding hold up calls
 
 
 class LastRow(NamedTuple):

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -38,7 +39,7 @@ from covary_service.stores.stored_unit import (
 _CONNECTIONS = 16
 _PROBE_SECONDS = 0.5
 _PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
-_SURVEY_KEYS = 250  # per request
+_SURVEY_KEYS = 100  # per request, whose encoding and decoding hold up calls
 _SURVEY_SHARE, _SURVEY_PAUSE = 0.1, 30.0  # of the time that surveys may take, and the most seconds between two
 _NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
@@ -92,6 +93,15 @@ local heads = {{}}
 for k = 1, #KEYS do heads[k] = redis.call('GETRANGE', KEYS[k], 0, {_STAMP + HEAD_SIZE - 1}) end
 return heads
 """
+# A byte for each record: 1 if it still has its stamp. The one argument is those stamps, end to end.
+_SAME = f"""
+local same = {{}}
+for k = 1, #KEYS do
+    local stamp = string.sub(ARGV[1], {_STAMP} * (k - 1) + 1, {_STAMP} * k)
+    same[k] = string.char(redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}) == stamp and 1 or 0)
+end
+return table.concat(same)
+"""
 # Lists the running replicas, this one included. It writes, since a full or read-only server still answers PING.
 _PRESENT = f"""
 local now = redis.call('TIME')[1]
@@ -112,6 +122,7 @@ class RedisStore(Store):
         self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
         self._save = self._redis.register_script(_SAVE)
         self._heads = self._redis.register_script(_HEADS)
+        self._same = self._redis.register_script(_SAME)
         self._items = self._redis.register_script(_ITEMS)
         self._put_label = self._redis.register_script(_PUT_LABEL)
         self._present = self._redis.register_script(_PRESENT)
@@ -144,12 +155,10 @@ class RedisStore(Store):
     async def load(self, keys: Sequence[UnitKey]) -> list[StoredUnit]:
         known = self.cache.edited
         before = [known.get(key, 0) for key in keys]  # what is learned during the read may be newer than it
-        found = await self._ask(self._redis.mget, [_names(key)[0] for key in keys])
         units = []
-        for key, edited, data in zip(keys, before, found, strict=True):
-            unit = UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data[_STAMP:], data[:_STAMP])
+        for key, edited, unit in zip(keys, before, await self._read(keys), strict=True):
             if unit.edited >= known.get(key, 0):
-                if data is not None:
+                if unit is not UNKNOWN_UNIT:
                     self.cache.keep(key, unit)
             elif unit.edited < edited:
                 unit = await self._write_back(key, unit)
@@ -184,7 +193,7 @@ class RedisStore(Store):
         if not edited:
             return False
         trace = StoredUnit(None, edited=edited).after_edit(None)._replace(stamp=_stamp(self._replica))
-        await self._ask(self._redis.set, name, trace.stamp + trace.to_bytes())
+        await self._ask(self._redis.set, name, trace.to_bytes(trace.stamp))
         self.cache.keep(key, trace)
         self.unattended.pop(key, None)
         await self._ask(self._redis.delete, answers, *(_stream(key, stream) for stream in KEPT))
@@ -250,6 +259,19 @@ class RedisStore(Store):
                         await self.load([key])
         self._surveyed, self.unattended = began, unattended
 
+    async def _read(self, keys: Sequence[UnitKey]) -> list[StoredUnit]:
+        """A record is tens of kilobytes, so it is fetched only if its stamp is not that of the copy held here."""
+        held = {key: unit for key in keys if (unit := self.cache.units.get(key))}
+        if held:
+            stamps = b"".join([unit.stamp for unit in held.values()])
+            same = await self._ask(self._same, [_names(key)[0] for key in held], [stamps])
+            held = dict(compress(held.items(), same))
+        if wanted := [key for key in keys if key not in held]:
+            found = await self._ask(self._redis.mget, [_names(key)[0] for key in wanted])
+            for key, data in zip(wanted, found, strict=True):
+                held[key] = UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data[_STAMP:], data[:_STAMP])
+        return [held[key] for key in keys]
+
     async def _read_heads(self, keys: Sequence[UnitKey]) -> list[tuple[UnitKey, bytes, Head]]:
         """Each with the replica that scored its last row."""
         found = await self._ask(self._heads, [_names(key)[0] for key in keys])
@@ -277,7 +299,7 @@ class RedisStore(Store):
             drops = [first for first, _ in before.spans if first < start]
             adds = after.in_window(answers)
             keys += _names(key)
-            arguments += [before.stamp, stamp + after.to_bytes(), len(drops), *drops, len(adds)]
+            arguments += [before.stamp, after.to_bytes(stamp), len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
             arguments.append(len(items))

@@ -214,19 +214,18 @@ class SqliteStore(Store):
         taken = [(key, self.cache.units[key], answers) for key, answers in self._unwritten.items()]
         items, self._unwritten, self._unwritten_items = self._unwritten_items, {}, {}
         now = time.time()
-        records: list[tuple[object, ...]] = []
         added: list[tuple[object, ...]] = []
         oldest: list[tuple[object, ...]] = []
 
         def write(db: sqlite3.Connection) -> None:
-            db.executemany(PUT_UNIT, records)
+            # One by one, or a second copy of every busy unit would be in memory.
+            db.executemany(PUT_UNIT, ((*key, unit.arrived, unit.to_bytes()) for key, unit, _ in taken))
             db.executemany("DELETE FROM answers WHERE model = ? AND unit = ? AND first < ?", oldest)
             db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", added)
             _add_items(db, items)
 
         try:
             async for key, unit, answers in paced(taken):
-                records.append((*key, unit.arrived, unit.to_bytes()))
                 if answers:
                     added += [(*key, answer.first, now, answer.to_bytes()) for answer in answers]
                     oldest.append((*key, unit.window_start))

@@ -65,9 +65,9 @@ class StoredUnit(NamedTuple):
             return StoredUnit(None, edited=edited)
         return StoredUnit(state, self.spans, edited, self.arrived, journal)
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, prefix: bytes = b"") -> bytes:
         spans = struct.pack(f"<{2 * len(self.spans)}q", *chain.from_iterable(self.spans))
-        header = _HEADER.pack(_MARK, len(self.spans), self.lost, self.edited, self.arrived)
+        header = prefix + _HEADER.pack(_MARK, len(self.spans), self.lost, self.edited, self.arrived)
         if self.state is None:
             return header
         journal = self.journal.to_bytes() if self.journal else b""

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import pytest
 from redis import Redis as RedisClient
@@ -58,6 +59,17 @@ def test_a_unit_that_moves_mid_alert_gets_one_servers_answers(replicas, clients,
     time.sleep(2.5)  # a command elsewhere does not take the unit's series away
     assert replicas[1].metric("covary_collinearity_alert", unit=unit) == 1
     assert clients[1].unit("reactor", unit).biases[0].frozen
+
+
+def test_a_record_is_fetched_only_after_another_replica_has_written_it(redis, clients, unit):
+    rows, answers = faulty(60), []
+    with RedisClient("127.0.0.1", redis.port, password=PASSWORD) as store, store.monitor() as commands:
+        for i, batch in enumerate(singly(rows)):
+            answers.append(clients[i // 20 % 2].score("reactor", batch, unit=unit))
+        store.echo("done")
+        sent = list(iter(lambda: commands.next_command()["command"], "ECHO done"))
+    assert_same(answers, expected(rows))
+    assert sum(command.startswith("MGET") and quote(unit, safe="") in command for command in sent) == 3
 
 
 def test_replicas_that_race_for_a_unit_count_each_row_once(replicas, clients, unit):
