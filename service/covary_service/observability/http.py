@@ -9,9 +9,11 @@ from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 
 from covary_service.observability.metrics import CONTENT_TYPE, Metrics
+from covary_service.pacing import paced
 from covary_service.security import Access, Right
 
 _OPEN = ("/livez", "/readyz")
+_PIECE = 1 << 18  # bytes of a scrape that are sent at once
 
 
 def application(access: Access, metrics: Metrics, ready: Callable[[], bool]) -> web.Application:
@@ -27,9 +29,17 @@ def application(access: Access, metrics: Metrics, ready: Callable[[], bool]) -> 
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(text="ready\n") if ready() else web.Response(text="not ready\n", status=503)
 
-    async def scrape(_: web.Request) -> web.Response:
+    async def scrape(request: web.Request) -> web.StreamResponse:
         async with one_scrape:
-            return web.Response(body=await metrics.render(), headers={"Content-Type": CONTENT_TYPE})
+            parts = await metrics.render()
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE})
+        response.content_length = sum(map(len, parts))
+        with suppress(ConnectionError):  # the scraper has given up
+            await response.prepare(request)
+            pieces = (part[at : at + _PIECE] for part in parts for at in range(0, len(part), _PIECE))
+            async for piece in paced(pieces if request.method != "HEAD" else ()):
+                await response.write(piece)
+        return response
 
     one_scrape = asyncio.Lock()
     app = web.Application(middlewares=[guard])

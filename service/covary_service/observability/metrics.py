@@ -4,7 +4,9 @@ import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from itertools import accumulate
+from typing import NamedTuple, cast
 
 import numpy as np
 import prometheus_client as prometheus
@@ -26,6 +28,7 @@ from covary_service.stores.stored_unit import UnitKey
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_SAMPLES_AT_ONCE = 32
 _STATUSES = [status.name.lower() for status in Status]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -110,21 +113,21 @@ class Metrics:
             requests.add_metric(labels, count)
         yield from (requests, latency)
 
-    async def render(self) -> bytes:
-        # Units' lines are formatted here, a few at a time. prometheus-client would take several times as long,
-        # in one piece that either blocks the event loop or fights it for the GIL.
-        lines: dict[str, list[str]] = defaultdict(list)
+    async def render(self) -> list[bytes | bytearray]:
+        """The page, in parts. No step works on all of it at once, since that would hold up calls."""
+        # Units' lines are formatted here. prometheus-client would take several times as long.
+        lines: dict[str, bytearray] = defaultdict(bytearray)
         tracker = self._tracker
-        units, dormant = list(tracker.units.items()), list(tracker.dormant.items())  # at one moment, so none is in both
-        listed = {key for key, tracked in units if tracked.active} | tracker.dormant.keys() | tracker.forgotten.keys()
-        dormant += [(key, when) for key, when in self._store.unattended.items() if key not in listed]
+        # At one moment, so that no unit is in two of them.
+        units, dormant, forgotten = tracker.units.copy(), tracker.dormant.copy(), tracker.forgotten.copy()
+        unattended = dict(self._store.unattended)
         lost = self._store.cache.lost  # such a unit alerts without waiting for its next row
         spare = max(self._max_series - tracker.series, 0)
 
         def add(key: UnitKey, samples: Iterable[Sample]) -> None:
             labels = f'model="{key.model.translate(_ESCAPES)}",unit="{key.unit.translate(_ESCAPES)}"'
             for name, more, value in samples:
-                lines[name].append(f"covary_{name}{{{labels}{more}}} {value}\n")
+                lines[name] += f"covary_{name}{{{labels}{more}}} {value}\n".encode()
 
         def add_if_room(key: UnitKey, samples: list[Sample]) -> None:
             nonlocal spare
@@ -133,33 +136,53 @@ class Metrics:
             spare -= len(samples)
 
         # Series that come and go share what is not reserved: reasons first, and tags, which can be many, last.
-        current = []
-        async for key, tracked in paced(units):
+        current = {}
+        async for key, tracked in paced(units.items()):
             add(key, _unit_samples(tracked))
+            if tracked.active:
+                unattended.pop(key, None)
             if tracked.last and not tracked.moved:
-                current.append((key, tracked.last))
+                current[key] = tracked.last
             if not tracked.moved:
                 add_if_room(key, _reason_samples(tracked.last, key in lost))
-        async for key, when in paced(list(tracker.forgotten.items())):
+        async for key, when in paced(forgotten.items()):
+            unattended.pop(key, None)
             add_if_room(key, [("forgotten_timestamp_seconds", "", when)])
-        async for key, when in paced(dormant):
+        async for key, when in paced((unattended | dormant).items()):
             if key.model in self._registry.models:
                 add_if_room(key, [("last_sample_timestamp_seconds", "", when), *_reason_samples(None, key in lost)])
-        async for key, last in paced(current):
+        async for key, last in paced(current.items()):
             add_if_room(key, [*self._fault_samples(key, last), *_tag_samples(last)])
         self._dropped = max(-spare, 0)
-        parts = [prometheus.generate_latest(self._collectors)]
+        parts: list[bytes | bytearray] = [part async for part in paced(_formatted(self._collectors.collect()))]
         for name, (description, _) in UNIT.items():
             kind = "counter" if name.endswith("_total") else "gauge"
             header = f"# HELP covary_{name} {description}\n# TYPE covary_{name} {kind}\n"
-            parts.append((header + "".join(lines[name])).encode())
-        return b"".join(parts)
+            parts += header.encode(), lines[name]
+        return parts
 
     def _fault_samples(self, key: UnitKey, last: LastRow) -> Iterator[Sample]:
         known = self._labels.known.get(key.model)
         readable = known and known.served is last.served
         if known and readable and last.journal and (cited := known.standing(key.unit, last.journal)):
             yield "known_fault_likeness", f',label="{cited.label.text.translate(_ESCAPES)}"', cited.likeness
+
+
+class _OneFamily(NamedTuple):
+    family: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.family]
+
+
+def _formatted(families: Iterable[Metric]) -> Iterator[bytes]:
+    """A few samples at a time."""
+    for whole in families:
+        for start in range(0, len(whole.samples) or 1, _SAMPLES_AT_ONCE):
+            part = copy(whole)
+            part.samples = whole.samples[start : start + _SAMPLES_AT_ONCE]
+            text = prometheus.generate_latest(cast(Collector, _OneFamily(part)))
+            yield text.split(b"\n", 2)[2] if start else text  # HELP and TYPE stand once
 
 
 def _unit_samples(tracked: TrackedUnit) -> Iterator[Sample]:

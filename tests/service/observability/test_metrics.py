@@ -91,6 +91,12 @@ def test_a_unit_exports_the_series_that_are_reserved_for_it(server, client, unit
     assert len(standing) == UNIT_SERIES + TARGET_SERIES * len(answer.estimates)
 
 
+def test_a_family_that_is_formatted_in_parts_is_described_once(server):
+    lines = server.get("/metrics")[1].splitlines()
+    assert len(set(lines)) == len(lines) and lines.count("# TYPE covary_requests_total counter") == 1
+    assert sum(line.startswith("covary_requests_total{") for line in lines) > 100
+
+
 def test_requests_are_counted_by_code(server, client):
     before = server.metric("covary_requests_total", method="DescribeModel", code="NOT_FOUND") or 0
     with refused("NOT_FOUND"):
