@@ -77,7 +77,8 @@ def _measure(
         figures = session.calls() | session.latency() | session.batches() | (session.streams() if ours else {})
     with servers.running(contender, folder, rows[:1]) as server:  # the first start has warmed every cache
         figures["start s"] = server.seconds_to_ready
-        return figures | (Session(contender, server, rows, seconds).fleet(fleet_seconds) if ours else {})
+        session = Session(contender, server, rows, seconds)
+        return figures | (session.fleet(fleet_seconds) | session.scrapes() if ours else {})
 
 
 def _print_figures(figures: Figures) -> None:
@@ -90,17 +91,21 @@ def _print_figures(figures: Figures) -> None:
 
 def _meets_bars(figures: Figures) -> bool:
     ours, mlserver, triton = figures["covary"], figures["MLServer"], figures["Triton"]
+    redis = figures["covary+Redis"]
     best_rate, best_batch = (max(mlserver[name], triton[name]) for name in ("calls/s", "batch rows/s"))
     at_least = {
         "calls/s over MLServer's": (ours["calls/s"] / mlserver["calls/s"], 1.5),
         "calls/s over Triton's": (ours["calls/s"] / triton["calls/s"], 1.1),
         "stream rows/s over the better peer's calls/s": (ours["stream rows/s"] / best_rate, 2.0),
-        "batch rows/s over the better peer's": (ours["batch rows/s"] / best_batch, 1.0),
+        "batch rows/s over the better peer's": (ours["batch rows/s"] / best_batch, 1.6),
+        "calls/s with Redis over without": (redis["calls/s"] / ours["calls/s"], 0.85),
     }
     at_most = {
         "p50 over the better peer's": (ours["p50 ms"] / min(mlserver["p50 ms"], triton["p50 ms"]), 0.6),
         "p99 over the better peer's": (ours["p99 ms"] / min(mlserver["p99 ms"], triton["p99 ms"]), 0.6),
         "1,000 units: p99 in ms": (ours["fleet p99 ms"], 10.0),
+        "1,000 units with Redis: p99 in ms": (redis["fleet p99 ms"], 10.0),
+        "while 10,000 units are scraped: p99 in ms": (ours["in scrape: p99 ms"], 10.0),
         "1,000 units: peak memory in MB": (ours["fleet MB"], 400.0),
         "start to ready over MLServer's": (ours["start s"] / mlserver["start s"], 1.0),
     }
@@ -110,7 +115,6 @@ def _meets_bars(figures: Figures) -> bool:
     for name, value, bar, met in lines:
         click.echo(f"{name:48}{value:8.2f}  {bar:10}{'ok' if met else 'SHORT'}")
     click.echo(f"{'calls/s over the bare handler':48}{ours['calls/s'] / figures['bare']['calls/s']:8.2f}")
-    click.echo(f"{'calls/s with Redis over without':48}{figures['covary+Redis']['calls/s'] / ours['calls/s']:8.2f}")
     return all(met for *_, met in lines)
 
 

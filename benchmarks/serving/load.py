@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
+from itertools import islice
 
 from benchmarks.serving.http2 import Connection
 from covary_service.v1 import covary_pb2 as pb
@@ -43,6 +44,21 @@ def calls(port: int, path: str, body: Body, callers: int, seconds: float) -> lis
             if time.perf_counter() > start + seconds + 60:
                 raise TimeoutError(f"{path} stopped answering")
     return latencies
+
+
+def each_once(port: int, path: str, requests: Iterable[bytes]) -> None:
+    """Make these calls, untimed and a few at a time."""
+    waiting = iter(requests)
+    with closing(Connection(port, path)) as connection:
+        while some := list(islice(waiting, 64)):
+            for request in some:
+                connection.send(connection.open(), request, last=True)
+            replies: list[bytearray | None] = []
+            deadline = time.perf_counter() + 60
+            while replies.count(None) < len(some) and time.perf_counter() < deadline:
+                replies += [reply for _, reply in connection.exchange(1)]
+            if len(replies) != 2 * len(some):
+                raise ConnectionError(f"a call to {path} failed")
 
 
 def streams(port: int, path: str, body: Body, count: int, seconds: float, period: float = 0.0) -> list[float]:

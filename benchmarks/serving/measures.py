@@ -1,6 +1,7 @@
 """What is measured on one running server."""
 
 import threading
+import time
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from covary_service.rpc.scoring import PATH
 from covary_service.v1 import covary_pb2 as pb
 
 CALLERS, BATCH_ROWS, BATCH_CALLERS, FLEET, SCRAPE_SECONDS = 32, 1000, 4, 1000, 15.0
+SCRAPED_UNITS, STEADY_CALLERS, STEADY_PERIOD = 10_000, 100, 0.2
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,9 @@ class Session:
         """Run this on a new server: its peak memory is reported."""
         done = threading.Event()
 
-        def scrape() -> int:
-            with urllib.request.urlopen(f"http://127.0.0.1:{self.server.ports[1]}/metrics") as reply:
-                return int(reply.read().count(b'covary_collinearity_index{model="tep",unit="fleet'))
-
         def keep_scraping() -> None:
             while not done.wait(min(SCRAPE_SECONDS, seconds)):
-                scrape()
+                self._scrape()
 
         with ThreadPoolExecutor(1) as pool:
             scraping = pool.submit(keep_scraping)
@@ -62,9 +60,44 @@ class Session:
             finally:
                 done.set()
             scraping.result()
-        if (units := scrape()) != FLEET:
-            raise RuntimeError(f"the metrics show {units} units, not {FLEET}")
+        self._require_units(b"fleet", FLEET)
         return {"fleet p99 ms": float(np.percentile(latencies, 99)) * 1e3, "fleet MB": self.server.peak_megabytes()}
+
+    def scrapes(self) -> dict[str, float]:
+        """Time scrapes of many units, and the calls that come meanwhile: 500 a second, from a hundred more units."""
+        (port, *_), path, rows = self.server.ports, self.contender.path, self.rows
+        load.each_once(
+            port, path, (self.contender.request(f"idle{k}", rows[k % len(rows), None]) for k in range(SCRAPED_UNITS))
+        )
+        time.sleep(self.seconds / 2)  # for the store to write them
+        self._require_units(b"idle", SCRAPED_UNITS)
+        done = threading.Event()
+
+        def keep_scraping() -> list[float]:
+            durations: list[float] = []
+            while not done.is_set():
+                began = time.perf_counter()
+                self._scrape()
+                durations.append(time.perf_counter() - began)
+            return durations
+
+        with ThreadPoolExecutor(1) as pool:
+            scraping = pool.submit(keep_scraping)
+            try:
+                latencies = self._streams("steady", STEADY_CALLERS, self.seconds, STEADY_PERIOD)
+            finally:
+                done.set()
+        p99, worst = np.percentile(latencies, [99, 100]) * 1e3
+        return {"scrape s": float(np.median(scraping.result())), "in scrape: p99 ms": p99, "in scrape: worst ms": worst}
+
+    def _scrape(self) -> list[bytes]:
+        """In pieces, so that this thread does not keep the GIL from the load generator."""
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.server.ports[1]}/metrics") as reply:
+            return list(iter(lambda: reply.read(1 << 16), b""))
+
+    def _require_units(self, prefix: bytes, count: int) -> None:
+        if (units := b"".join(self._scrape()).count(b'covary_collinearity_index{model="tep",unit="' + prefix)) != count:
+            raise RuntimeError(f"the metrics show {units} units, not {count}")
 
     def _rate(self, run: Callable[[], list[float]]) -> tuple[float, float]:
         """Replies a second, and the server's CPU microseconds for each."""

@@ -48,7 +48,7 @@ class Running:
 def covary(name: str, bundle: Path, tags: Sequence[str], state: str) -> Contender:
     def command(ports: Sequence[int]) -> Sequence[object]:
         serve = [sys.executable, "-m", "covary_cli", "serve", bundle]
-        return [*serve, "--port", ports[0], "--metrics-port", ports[1], "--state", state]
+        return [*serve, "--port", ports[0], "--metrics-port", ports[1], "--state", state, "--max-units", 20_000]
 
     def request(unit: str, rows: Floats) -> bytes:
         packed = pb.PackedRows(tags=tags, values=rows.tobytes())
