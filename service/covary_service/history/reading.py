@@ -14,7 +14,7 @@ from covary.patterns import LEAST_ROWS
 from covary.rows import Reason
 from covary.state.stored import StateError
 from covary_service.history.journal import ENTRIES, TAIL_ROWS, TRENDS, Journal
-from covary_service.history.records import FROM_ROWS, STRIDES, Table, unseal
+from covary_service.history.records import ROW_FIELDS, STRIDES, Table, unseal
 from covary_service.pacing import paced
 from covary_service.registry import ServedModel
 from covary_service.stores.base import Store
@@ -59,7 +59,7 @@ class History:
         found = columns.zeros("point", len(tail))  # all that there is after a restore, since a backup has no trend
         found.number = np.arange(-len(tail), 0) + self.journal.rows + 1
         with np.errstate(over="ignore"):
-            for name in FROM_ROWS["point"]:
+            for name in set(ROW_FIELDS).intersection(columns.types["point"].names or ()):
                 found[name] = tail[name]
         uncovered = self.journal.rows - len(tail)  # the last row that no point answers for
         for stream, stride in zip(TRENDS[:levels], STRIDES, strict=False):
