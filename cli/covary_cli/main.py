@@ -21,6 +21,8 @@ class _Covary(click.Group):
         # Every package reports bad input as a ValueError that names the cause.
         try:
             return super().invoke(ctx)
+        except BrokenPipeError:  # as from `| head`; click ends quietly on it
+            raise
         except (ValueError, OSError) as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:  # an extra, or in the image anything but serving and the bridge

@@ -41,10 +41,12 @@ def period_options(command: Command) -> Command:
 
 
 def _spare_bundles(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path | None:
-    if path and path.resolve().suffix not in (".csv", ".parquet"):  # a bundle has neither, and the import is slow
-        from covary_training.pipeline import is_bundle_file
+    if path and (file := path.resolve()).suffix not in (".csv", ".parquet"):  # a bundle has neither; imports are slow
+        from covary.bundle.history import HISTORY
+        from covary.bundle.storage import CONFIG, MANIFEST, REPORT
 
-        if is_bundle_file(path):
+        own = file.name in (MANIFEST, REPORT, CONFIG, HISTORY) or file.suffix in (".onnx", ".npz")
+        if own and (file.parent / MANIFEST).is_file():
             raise click.ClickException(f"{path} belongs to a model's bundle; choose another output file")
     return path
 

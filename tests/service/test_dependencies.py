@@ -54,6 +54,8 @@ def test_a_command_that_lacks_a_library_says_how_to_install_it(only, tmp_path):
     assert "covary bridge needs asyncua, which is not installed: pip install 'covary[opcua]'" in complaint(
         "bridge", file
     )
+    history = ["unit", "history", "reactor", "R1", "-o", tmp_path / "all.json"]
+    assert "not installed" not in complaint(*history, "--address", f"unix:{tmp_path}/absent.sock")
     only("serve", "opcua")
     assert "opcua: Field required" in complaint("bridge", file)
     assert "which is not installed: pip install 'covary'" in complaint("clean", file, "-o", tmp_path / "out.csv")

@@ -1,6 +1,7 @@
 """The commands, as a user runs them."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -283,6 +284,14 @@ def test_many_models_on_real_workers(here, backend):
         assert "wrong: failed" in run("train-many", "many.toml", "-o", "models", *where, code=1)
         assert bool(cluster.scheduler.n_tasks) == bool(workers)
     assert covary.load("models/good").schema.targets == ("y",)
+
+
+def test_a_reader_that_stops_early_is_no_error_to_report(here):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        command = [sys.executable, "-m", "covary_cli", "clean", "later.csv", "-o", "out.csv"]
+        assert subprocess.run(command, stdout=closed, stderr=subprocess.PIPE).stderr == b""
 
 
 def test_help_imports_nothing_heavy():

@@ -14,7 +14,6 @@ import pandas as pd
 from covary.arrays import Bools, Floats
 from covary.bundle import provenance, storage, versions
 from covary.bundle.graphs import GraphSession
-from covary.bundle.history import HISTORY
 from covary.bundle.manifest import Calculated, Limits, Manifest
 from covary.bundle.storage import CONFIG, REPORT
 from covary.checks.feed import fit_pace_limit
@@ -183,13 +182,6 @@ def train(
     if refused:
         raise NotFitToDeploy(trained)
     return trained
-
-
-def is_bundle_file(path: Path) -> bool:
-    """Whether `path` is one of the files that make up a bundle, or that training put beside them."""
-    path = path.resolve()
-    own = path.name in (storage.MANIFEST, REPORT, CONFIG, HISTORY) or path.suffix in (".onnx", ".npz")
-    return own and (path.parent / storage.MANIFEST).is_file()
 
 
 def _failed_file(folder: Path, name: str) -> Path:
