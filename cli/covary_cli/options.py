@@ -31,6 +31,8 @@ unit_column_option = click.option(
     "--unit-column", metavar="NAME", help="The column that tells like units apart. If no file has it, each is a unit."
 )
 
+operator_option = click.option("--operator", "who", envvar="COVARY_OPERATOR", help="Your name; by default, your login.")
+
 
 def period_options(command: Command) -> Command:
     """The function gets `start` and `end`."""

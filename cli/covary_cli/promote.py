@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from covary_cli.maintain import evidence_options
-from covary_cli.options import FILE, FOLDER, Command, files_argument, lab_delay_option, reading_options
+from covary_cli.options import FILE, FOLDER, Command, files_argument, lab_delay_option, operator_option, reading_options
 from covary_cli.output import json_option, tell
 from covary_cli.progress import show_progress
 
@@ -22,10 +22,7 @@ _keep = click.option(
 
 
 def _signature(command: Command) -> Command:
-    command = click.option("--note", "why", default="", help="Why, for the history.")(command)
-    return click.option("--operator", "who", envvar="COVARY_OPERATOR", help="Your name; by default, your login.")(
-        command
-    )
+    return operator_option(click.option("--note", "why", default="", help="Why, for the history.")(command))
 
 
 @click.command()

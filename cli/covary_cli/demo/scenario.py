@@ -25,13 +25,13 @@ class Moment:
     lab: tuple[float, float] | None  # a result that arrives now, and its sampling time
 
 
-def moments(seed: int, start: float, region: Region, period: float = PERIOD) -> Iterator[Moment]:
+def moments(seed: int, start: float, region: Region) -> Iterator[Moment]:
     phases = np.repeat(list(PHASES), list(PHASES.values()))
     away = np.convolve(phases == "new operating point", np.full(20, 1 / 20))[:LENGTH]  # a ramp of ten minutes
     frame = simulate(LENGTH, seed, lab_every=1, excursion=away, region=region)
     truth, healthy = frame.pop(TARGET).tolist(), frame[DRIFTING].tolist()
     frame.loc[phases == "sensor drifts", DRIFTING] += np.linspace(0, DRIFT, PHASES["sensor drifts"])
     for i, values in enumerate(frame.to_dict("records")):
-        time, sampled = start + i * period, i - LAB_DELAY
-        lab = (truth[sampled], start + sampled * period) if sampled > 0 and sampled % LAB_EVERY == 0 else None
+        time, sampled = start + i * PERIOD, i - LAB_DELAY
+        lab = (truth[sampled], start + sampled * PERIOD) if sampled > 0 and sampled % LAB_EVERY == 0 else None
         yield Moment(str(phases[i]), Row(values, time), time, healthy[i], truth[i], lab)

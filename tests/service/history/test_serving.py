@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from redis import Redis as RedisClient
 
 from covary.frames import to_rows
-from covary_cli.history import as_csv
 from covary_cli.main import main
+from covary_cli.unit.history import as_csv
 from covary_service.history.journal import KEPT
 from covary_training.reactor import PERIOD, TARGET, simulate
 from tests.service import plant

@@ -63,7 +63,8 @@ def test_lab_results_from_a_file_keep_their_sampling_times(client, unit, target,
     lines += [f"{time.strftime('%F %T', time.gmtime(samples[0][0] - 613 * i))},,ash,1.{i}" for i in range(9)]
     (lims := tmp_path / "lims.csv").write_text("\n".join([*lines, f"2001-01-01 00:00:00,,{target.name.upper()},1"]))
     assert "--timezone" in run("lab", lims, fails=True)
-    assert run("lab", lims, "--timezone", "UTC", "--from", "2002").count(f"  {target.name}  ") == 3
+    sent = run("lab", lims, "--timezone", "UTC", "--from", "2002")
+    assert sent.count(f"  {target.name}  ") == 3 and sent.count("SAMPLED AT") == 2  # the unit's own results follow
     results = client.unit("reactor", unit).biases[0].results
     assert sorted((result.sampled_at, result.value) for result in results) == sorted(samples)
     again = run("lab", lims, "--timezone", "UTC", fails=True)
@@ -74,6 +75,7 @@ def test_lab_results_from_a_file_keep_their_sampling_times(client, unit, target,
 def test_a_tag_out_of_service_ends_its_alert_and_shows_everywhere(server, client, unit, run):
     rows, tag = faulty(200), plant.failing_tag().name
     assert client.score("reactor", table(rows, 0, 80), unit=unit).row().collinearity_alert
+    assert "sensors disagree" in next(line for line in run("show").splitlines() if line.startswith("last row"))
     assert "shift B (unauthenticated): take_out" in run("take-out", tag, "--for", "8h", "--note", "loop check")
     answer = client.score("reactor", table(rows, 80, 140), unit=unit)
     assert (answer.row().suspects, answer.row().collinearity_alert) == ({tag: Reason.OUT_OF_SERVICE}, False)
@@ -89,6 +91,14 @@ def test_a_tag_out_of_service_ends_its_alert_and_shows_everywhere(server, client
     assert tag in [suspect["tag"] for each in units for suspect in each["last_row"]["suspects"]]
     run("return", tag)
     assert client.score("reactor", table(rows, 140), unit=unit).row().collinearity_alert
+
+
+def test_a_new_normal_is_accepted_and_undone_by_command(client, unit, run):
+    client.score("reactor", table(faulty(200)), unit=unit)
+    change = f"{plant.failing_tag().name}: its accepted offset changes by "
+    assert change + "+" in run("accept-normal", fails=True)  # nobody confirms it
+    assert change + "+" in run("accept-normal", "--yes")
+    assert change + "-" in run("undo-accept")
 
 
 def test_an_outage_lapses(client, unit):
