@@ -4,6 +4,7 @@ import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from functools import lru_cache
 from typing import Any, Self, cast
 
@@ -68,6 +69,20 @@ class Engine:
             raise InputError(f"accept_after is {rows!r}; it must be a whole number of rows, or 0 for never")
         other = copy.copy(self)
         other._accept_after = int(rows)
+        return other
+
+    def helped_by(self, helper: Executor) -> Self:
+        """The same model, with `helper` running the graph on half of each long stretch of rows."""
+        other, predict = copy.copy(self), self._predict
+
+        def shared(features: Floats) -> Floats:
+            assert predict is not None
+            if len(features) < PREDICT_ROWS // 2:
+                return predict(features)
+            later = helper.submit(predict, features[(half := len(features) // 2) :])
+            return np.concatenate([predict(features[:half]), later.result()])
+
+        other._predict = shared if predict else None
         return other
 
     def fresh_state(self) -> State:

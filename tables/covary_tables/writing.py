@@ -1,6 +1,7 @@
 """Frames out to CSV or Parquet, streamed, and all or nothing."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -44,10 +45,18 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
             file.write(heading(first))
             for pieces in ahead(lines(alike)):
                 file.writelines(pieces)
+                if not _is_stream(path):  # to the disk while the next rows are made, and not all at the end
+                    file.flush()
+                    os.fsync(file.fileno())
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, which cannot be replaced."""
+    return path.exists() and not path.is_file()
 
 
 def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+    if _is_stream(path):
         return path.open("wb")
     (path := path.resolve()).parent.mkdir(parents=True, exist_ok=True)
     return replacing(path)

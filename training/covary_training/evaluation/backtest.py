@@ -1,6 +1,7 @@
 """A file through a model, and totals of how the model did on it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,7 +110,6 @@ def scored(backtest: Backtest, files: DataFiles, lab_delay: int | str | None) ->
     files = files.one_unit(manifest)
     if files.unit is not None and files.unit_column is None:
         raise ValueError("this model has no unit column, so --unit needs --unit-column")
-    scorer = FrameScorer(backtest.model, delay_rows(manifest, lab_delay), files.unit or "")
 
     def frames() -> Iterator[pd.DataFrame]:
         done, size = 0, max(CHUNK_VALUES // len(manifest.tags), 1)
@@ -122,7 +122,9 @@ def scored(backtest: Backtest, files: DataFiles, lab_delay: int | str | None) ->
             done += len(table.frame)
 
     # Reading, scoring and the caller's work overlap.
-    for frame, results in ahead((frame, scorer.results(frame)) for frame in ahead(frames())):
-        backtest.add(frame, results)
-        yield frame, results
+    with ThreadPoolExecutor(1) as helper:
+        scorer = FrameScorer(backtest.model.helped_by(helper), delay_rows(manifest, lab_delay), files.unit or "")
+        for frame, results in ahead((frame, scorer.results(frame)) for frame in ahead(frames())):
+            backtest.add(frame, results)
+            yield frame, results
     reached("scoring", 1)
