@@ -101,9 +101,10 @@ def compare(folder: Path, candidate: Path, sources: Any, output: Path | None, as
     from covary import load
     from covary.bundle.storage import replace_file
     from covary_training.maintenance import promotion
+    from covary_training.report.page import check_page_name
 
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise click.ClickException(f"a report is a web page; name it {output.stem}.html, not {output.name}")
+    if output:
+        check_page_name(output)
     review = promotion.review(load(folder), load(candidate), sources)
     tell(as_json, review.facts(), review.lines())
     if output:

@@ -63,9 +63,7 @@ class Episode:
     first: KeptRow
     rows: int
     gravity: float
-    peaks: tuple[
-        Peak[KeptRow], ...
-    ]  # of all its rows, of those judged an upset of the process, and of those with a tag named
+    peaks: tuple[Peak[KeptRow], ...]  # of all its rows, of those judged a process upset, and of those with a tag named
     standing: bool  # still on at the last row seen
 
     @property
@@ -102,6 +100,10 @@ class AlertLog:
         self.alerts_on, self.statuses = Buckets(np.logical_or), Buckets(np.logical_or)  # a column for each
         self._episodes: list[Episode] = []
         self.grain = grain(np.empty(0))
+
+    @property
+    def running(self) -> int:
+        return self.rows - self.reasons[Reason.NOT_RUNNING]
 
     def places(self, results: Results, timed: bool) -> Floats:
         """Of the rows that are added next."""

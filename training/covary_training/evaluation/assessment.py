@@ -29,7 +29,7 @@ MOST_UNSEEN = 0.15  # of the rows
 
 
 def assess_monitor(manifest: Manifest, monitor: FittedMonitor) -> Iterator[Finding]:
-    drift_allowance, share = monitor.drift_allowance, monitor.unseen.any(axis=1).mean()
+    drift_allowance, share = monitor.limits.drift_allowance, monitor.unseen.any(axis=1).mean()
     if share > MOST_UNSEEN:
         counts = monitor.unseen.sum(axis=0)
         worst = listing((manifest.tags[j].name for j in np.argsort(-counts, kind="stable") if counts[j]), 5)

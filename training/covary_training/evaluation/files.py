@@ -19,6 +19,7 @@ from covary_tables import ReadOptions, Table, read, read_chunks, read_units
 from covary_tables.interleaving import refuse_interleaved
 from covary_tables.options import span_seconds
 
+CHUNK_VALUES = 1_000_000  # rows times tags, scored at a time
 # What holds for a site's exports in general. The rest (sheet, header row, delimiter...) belongs to one file.
 _CARRIED = ("date_order", "timezone", "names", "good_quality", "keep", "period", "hold", "sentinels")
 

@@ -1,46 +1,64 @@
 """A file through a model, and the verdict on it: what `covary score` prints and `covary report` draws."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from covary.arrays import Floats
 from covary.engine import Engine
-from covary.frames import to_frame, to_rows
+from covary.frames import FrameScorer, to_frame, to_rows
+from covary.names import listing
 from covary.rows import ALERTS, Mark, Reason, Results, Status
+from covary.text import ALERT_NAMES
 from covary_tables import write
+from covary_tables.overlap import ahead
 from covary_training.evaluation.alert_log import AlertLog
-from covary_training.evaluation.backtest import Accuracy, Backtest, ScoredRows, scored
 from covary_training.evaluation.buckets import Envelope
-from covary_training.evaluation.files import DataFiles, delay_rows, merged, with_columns
+from covary_training.evaluation.files import CHUNK_VALUES, DataFiles, delay_rows, merged, with_columns
+from covary_training.evaluation.lab_pairing import LabPairing
 from covary_training.evaluation.offset_log import OffsetLog
-from covary_training.evaluation.outcomes import TargetOutcome, outcome
-from covary_training.evaluation.pairs import Pairs
-from covary_training.evaluation.period_findings import Evidence, period_findings, period_verdict
+from covary_training.evaluation.outcomes import TargetOutcome
+from covary_training.evaluation.period_findings import PeriodRecord, period_findings, period_verdict
 from covary_training.evaluation.suspect_log import SuspectLog
+from covary_training.evaluation.wording import counted
 from covary_training.findings import Finding, printed, verdict_code
+from covary_training.progress import reached
 
 
-class Period(Backtest):
-    """A backtest that keeps what a verdict and its charts need. Call `close` after the last frame."""
+@dataclass(frozen=True)
+class Accuracy:
+    target: str
+    results: int
+    error: float  # RMS
+    bias: float  # mean of estimate minus result
+    coverage: float  # share of results inside the 90% interval
+    expected_error: float
+
+
+class Period:
+    """What a verdict and its charts need of consecutive frames. Call `close` after the last frame."""
 
     def __init__(self, model: Engine, lab_delay: int | None) -> None:
-        super().__init__(model)
+        self.model, self.statuses = model, np.zeros(len(Status), np.int64)
+        self.suspect, self.missing = np.zeros((2, len(model.schema.tags)), np.int64)  # rows, by tag
+        self.notes: list[str] = []  # what reading dropped or changed
         self.log, self.suspect_log, self.lab_delay, self.utc = AlertLog(model), SuspectLog(model), lab_delay, False
         self.offset_log = OffsetLog(model.manifest)
         self.outcomes: list[TargetOutcome] = []
         self.findings: list[Finding] = []
         self.measured, self.corrected, self.estimates = Envelope(), Envelope(), Envelope()
-        self._good = np.zeros(len(model.manifest.targets), np.int64)
-        self._paired: list[list[Floats]] = [[np.empty((8, 0))] for _ in model.manifest.targets]
-        self._drift, self._accepted = 0.0, 0
+        self._pairing, self._drift, self._accepted = LabPairing(model.manifest), 0.0, 0
 
     def add(self, frame: pd.DataFrame, results: Results) -> None:
         if not len(frame):
             return
-        super().add(frame, results)
+        self.statuses += np.bincount(results.status, minlength=len(Status))
+        self.suspect += (results.suspects > 0).sum(axis=0)
+        self.missing += (results.suspects & int(Reason.MISSING) > 0).sum(axis=0)
+        self._pairing.add(frame, results)
         values, times = to_rows(self.model.schema, frame)[:2]
         for tag, column in zip(self.model.manifest.tags, values.T, strict=True):
             column[np.isin(column, tag.sentinels)] = np.nan
@@ -53,40 +71,23 @@ class Period(Backtest):
         self.measured.add(values)
         self.corrected.add(results.corrected)
         self.estimates.add(results.estimates)
-        self._good += (results.target_status == Status.GOOD).sum(axis=0)
         self._drift = float(np.append(self._drift, results.drift[np.isfinite(results.drift)])[-1])
         self._accepted += int(np.count_nonzero(results.marks & int(Mark.ACCEPTED)))
 
-    def pair(self, t: int, lab: Floats, sampled: ScoredRows) -> None:
-        value, _, low, high = sampled.estimates[:, t].T
-        good, warming = sampled.target_status[:, t] == Status.GOOD, sampled.reasons & int(Reason.WARMING_UP)
-        self._paired[t].append(np.array([sampled.numbers, sampled.times, lab, value, low, high, good, warming]))
-
     def close(self) -> None:
-        self.outcomes = []
-        for target, good_rows, parts in zip(self.model.manifest.targets, self._good, self._paired, strict=True):
-            table = np.hstack(parts)
-            rows, times, lab, value, low, high, good, warming = table[:, np.argsort(table[0], kind="stable")]
-            results = Pairs(times if self.log.timed else rows, lab, value, low, high, self.log.timed)
-            self.outcomes.append(outcome(target, good_rows / self.rows, results, rows, good > 0, warming > 0))
-        absent = [
-            tag for tag, count in zip(self.model.schema.tags, self.missing, strict=True) if count == self._running
-        ]
+        self.outcomes, running = self._pairing.outcomes(self.log.timed), self.log.running
+        absent = [tag for tag, count in zip(self.model.schema.tags, self.missing, strict=True) if count == running]
         self.findings = period_findings(
-            Evidence(
+            PeriodRecord(
                 log=self.log,
                 suspects=self.suspect_log.suspects(),
                 outcomes=self.outcomes,
-                absent=absent if self._running else [],
+                absent=absent if running else [],
                 fed_back=self.lab_delay is not None,
                 drift=self._drift,
                 accepted=self._accepted,
             )
         )
-
-    @property
-    def _running(self) -> int:
-        return self.rows - self.log.reasons[Reason.NOT_RUNNING]
 
     @property
     def verdict(self) -> str:
@@ -98,7 +99,21 @@ class Period(Backtest):
             yield Accuracy(target.name, len(pairs), pairs.error, pairs.offset, pairs.coverage, target.error)
 
     def lines(self) -> Iterator[str]:
-        yield from super().lines()
+        yield from (f"Reading: {note}" for note in self.notes)
+        rows, tags = max(self.log.rows, 1), self.model.schema.tags
+        yield f"{self.log.rows:,} rows: " + ", ".join(f"{self.statuses[s] / rows:.1%} {s.name.lower()}" for s in Status)
+        for kind, alerting, raised in self._alerts():
+            yield f"{ALERT_NAMES[kind]}: alert on for {alerting / rows:.1%} of rows, raised {counted(raised, 'time')}"
+        if absent := [tag for tag, count in zip(tags, self.missing, strict=True) if count == rows]:
+            yield f"no value at all: {listing(absent)}"
+        if self.suspect.any():
+            worst = [j for j in np.argsort(-self.suspect, kind="stable") if self.suspect[j]]
+            yield "suspect: " + listing(f"{tags[j]} ({counted(self.suspect[j], 'row')})" for j in worst)
+        for a in self.accuracy():
+            yield (
+                f"{a.target}: error {a.error:.4g} over {a.results:,} lab results ({a.expected_error:.4g} expected), "
+                f"mean offset {a.bias:+.3g}, {a.coverage:.0%} inside the 90% interval"
+            )
         yield f"Verdict: {self.verdict}"
         yield from printed(self.findings)
 
@@ -108,19 +123,49 @@ class Period(Backtest):
             "verdict": verdict_code(self.findings),
             "findings": self.findings,
             "reading": self.notes,
-            "rows": self.rows,
+            "rows": self.log.rows,
             "status": {status.name.lower(): self.statuses[status] for status in Status},
-            "alerts": {kind: {"rows": self.alerting[k], "raised": self.raised[k]} for k, kind in enumerate(ALERTS)},
+            "alerts": {kind: {"rows": rows, "raised": raised} for kind, rows, raised in self._alerts()},
             "suspects": {tag: rows for tag, rows in zip(self.model.schema.tags, self.suspect, strict=True) if rows},
             "targets": list(self.accuracy()),
         }
 
+    def _alerts(self) -> Iterator[tuple[str, int, int]]:
+        """Each kind, the rows on which it was on, and how often it was raised."""
+        return zip(ALERTS, self.log.alerting, self.log.raised, strict=True)
+
+
+def _scored(period: Period, files: DataFiles) -> Iterator[tuple[pd.DataFrame, Results]]:
+    """Each chunk of the files with its results, which are added to the period. The last one closes it."""
+    manifest = period.model.manifest
+    files = files.one_unit(manifest)
+    if files.unit is not None and files.unit_column is None:
+        raise ValueError("this model has no unit column, so --unit needs --unit-column")
+
+    def frames() -> Iterator[pd.DataFrame]:
+        done, size = 0, max(CHUNK_VALUES // len(manifest.tags), 1)
+        reached("scoring", 0)
+        for table in files.tables(manifest):
+            period.notes += map(str, table.account)
+            for start in range(0, len(table.frame), size):
+                reached("scoring", (done + start) / (done + len(table.frame) + table.rows_after))
+                yield table.frame.iloc[start : start + size]
+            done += len(table.frame)
+
+    # Reading, scoring and the caller's work overlap.
+    with ThreadPoolExecutor(1) as helper:
+        scorer = FrameScorer(period.model.helped_by(helper), period.lab_delay, files.unit or "")
+        for frame, results in ahead((frame, scorer.results(frame)) for frame in ahead(frames())):
+            period.add(frame, results)
+            yield frame, results
+    period.close()
+    reached("scoring", 1)
+
 
 def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -> Period:
     period = Period(model, delay_rows(model.manifest, lab_delay))
-    for _ in scored(period, files, lab_delay):
+    for _ in _scored(period, files):
         pass
-    period.close()
     return period
 
 
@@ -131,9 +176,8 @@ def score_files(
     periods = [(unit, Period(model, delay_rows(model.manifest, lab_delay))) for unit in files.units(model.manifest)]
 
     def frames(unit: DataFiles, period: Period) -> Iterator[pd.DataFrame]:
-        for frame, results in scored(period, unit, lab_delay):
+        for frame, results in _scored(period, unit):
             yield to_frame(model.schema, results, frame.index, model.version)
-        period.close()
 
     parts = [(unit, with_columns(frames(unit, period), columns)) for unit, period in periods]
     write(merged(parts), output, inputs=files.paths)

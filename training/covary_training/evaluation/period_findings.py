@@ -34,12 +34,12 @@ MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PeriodRecord:
     log: AlertLog
     suspects: Sequence[Suspect]
     outcomes: Sequence[TargetOutcome]
     absent: Sequence[str]  # tags with no value on any running row
-    fed_back: bool  # lab results were
+    fed_back: bool  # whether lab results were fed back
     drift: float  # at the last row
     accepted: int  # how often something was taken as the new normal
 
@@ -48,19 +48,16 @@ class Evidence:
         return self.log.model.manifest
 
     @property
-    def running(self) -> int:
-        return self.log.rows - self.log.reasons[Reason.NOT_RUNNING]
-
-    @property
     def chance_rows(self) -> float:
         """A length that few false alerts reach. One lasts about as long as the running means remember."""
         return ALERT_SLACK * (self.manifest.alerting.off_delay + 1 / (1 - self.manifest.limits.memory))
 
     def beyond_chance(self, rows: int, longest: int, gravity: float) -> bool:
         """Of alerts or faults with so many rows in all, given the longest and the gravest of them."""
-        usual = ALERT_SLACK * self.manifest.alerting.false_alert_rate * self.running
-        often = rows > min(usual + self.chance_rows, self.running / 2)
-        record = 1 + np.log10(max(self.running / SHORT_ROWS, 1))  # the worst of many false alerts grows with the log
+        running = self.log.running
+        usual = ALERT_SLACK * self.manifest.alerting.false_alert_rate * running
+        often = rows > min(usual + self.chance_rows, running / 2)
+        record = 1 + np.log10(max(running / SHORT_ROWS, 1))  # the worst of many false alerts grows with the log
         return bool(often or gravity > record * GRAVE or longest > record * 2 * self.chance_rows)
 
     def span(self, rows: int) -> str:
@@ -80,7 +77,7 @@ def period_verdict(findings: Sequence[Finding]) -> str:
     return "This period has points to check."
 
 
-def period_findings(seen: Evidence) -> list[Finding]:
+def period_findings(seen: PeriodRecord) -> list[Finding]:
     """The gravest first; within a level, instruments come before what they may have caused."""
     told = seen.log.episodes(None)
     findings = [*_availability(seen), *_suspects(seen, told), *_alerts(seen, told)]
@@ -96,12 +93,12 @@ def _inspect_first(tags: Iterable[Tag]) -> str:
     return f" First inspect {listing(names, MOST_NAMED)}, which the other tags cannot check." if names else ""
 
 
-def _involved(seen: Evidence, events: Iterable[Event]) -> list[Tag]:
+def _involved(seen: PeriodRecord, events: Iterable[Event]) -> list[Tag]:
     names = dict.fromkeys(involved.tag for event in events for involved in event.tags[:2])
     return [seen.manifest.tags[seen.log.model.schema.position(name)] for name in names]
 
 
-def _accuracy(seen: Evidence, outcome: TargetOutcome) -> Iterator[Finding]:
+def _accuracy(seen: PeriodRecord, outcome: TargetOutcome) -> Iterator[Finding]:
     name, pairs, trusted, expected = outcome.target.name, outcome.pairs, outcome.trusted, outcome.target.error
     if len(pairs) < LEAST_RESULTS:
         text = f"The estimate of {name} could be compared with {counted(len(pairs), 'lab result')}, "
@@ -131,7 +128,7 @@ def _accuracy(seen: Evidence, outcome: TargetOutcome) -> Iterator[Finding]:
         yield Finding("check", "coverage", text, (name,))
 
 
-def _left_out(seen: Evidence, outcome: TargetOutcome) -> Iterator[Finding]:
+def _left_out(seen: PeriodRecord, outcome: TargetOutcome) -> Iterator[Finding]:
     target = outcome.target
     if slips := outcome.left_out(Use.IMPLAUSIBLE):
         named = (
@@ -155,19 +152,19 @@ def _left_out(seen: Evidence, outcome: TargetOutcome) -> Iterator[Finding]:
         yield Finding("note", "no_estimate", text, (target.name,))
 
 
-def _availability(seen: Evidence) -> Iterator[Finding]:
+def _availability(seen: PeriodRecord) -> Iterator[Finding]:
     log = seen.log
-    if not seen.running:
+    if not log.running:
         yield Finding("check", "unverified", "The unit was not running on any row, so nothing was judged.")
         return
-    if stopped := log.rows - seen.running:
+    if stopped := log.rows - log.running:
         yield Finding("note", "not_running", f"The unit was not running on {percent(stopped / log.rows)} of the rows.")
     for reason, what in (
         (Reason.TOO_FEW_TAGS, "too few tags could be trusted to give any answer"),
         (Reason.DEAD_FEED, "the feed was dead: it repeated itself, or read 0"),
     ):
         if rows := log.reasons[reason]:
-            share = min(rows / seen.running, 1.0)
+            share = min(rows / log.running, 1.0)
             level: Level = "fail" if share > 0.5 else "check" if share > 0.01 else "note"
             yield Finding(level, str(reason.name).lower(), f"On {counted(rows, 'row')} ({percent(share)}) {what}.")
     if seen.absent:
@@ -183,7 +180,7 @@ def _availability(seen: Evidence) -> Iterator[Finding]:
         yield Finding("check", "bias_at_limit", text + " Check the lab method before you train again.")
 
 
-def _suspects(seen: Evidence, told: Sequence[Told]) -> Iterator[Finding]:
+def _suspects(seen: PeriodRecord, told: Sequence[Told]) -> Iterator[Finding]:
     grave = (
         worst for e, _, worst in told if worst.cause == "sensor_fault" and seen.beyond_chance(0, e.rows, e.gravity)
     )
@@ -214,17 +211,17 @@ def _suspects(seen: Evidence, told: Sequence[Told]) -> Iterator[Finding]:
         yield Finding("check", "suspect", f"Also suspect: {listing(others)}.", tuple(others))
 
 
-def _alerts(seen: Evidence, told: Sequence[Told]) -> Iterator[Finding]:
+def _alerts(seen: PeriodRecord, told: Sequence[Told]) -> Iterator[Finding]:
     log = seen.log
     kinds = (
-        ("process_upset", 0, log.unexplained, "The tags left their usual relation, with no sensor to blame,"),
+        ("process_upset", 0, log.unexplained, "The sensors disagreed, with none of them to blame,"),
         ("extrapolation", 1, int(log.alerting[1]), "The plant was outside the training range"),
     )
     for name, kind, rows, what in kinds:
         own = [each for each in told if each.episode.kind == kind and each.worst.cause != "sensor_fault"]
         longest = max((each.episode.rows for each in own), default=0)
         if rows and seen.beyond_chance(rows, longest, own[0].episode.gravity if own else 0.0):
-            share = rows / seen.running
+            share = rows / log.running
             text = f"{what} on {counted(rows, 'row')} ({percent(share)})"
             if own:
                 episode, _, worst = own[0]
@@ -236,7 +233,7 @@ def _alerts(seen: Evidence, told: Sequence[Told]) -> Iterator[Finding]:
             yield Finding("fail" if share > 0.5 else "check", name, text)
 
 
-def _by_chance(seen: Evidence, told: Sequence[Told], found: Sequence[Finding]) -> list[Finding]:
+def _by_chance(seen: PeriodRecord, told: Sequence[Told], found: Sequence[Finding]) -> list[Finding]:
     """What is left to say of the alerts, once `found` has been said."""
     kinds, findings = {finding.kind for finding in found}, []
     said = bool(kinds & {"suspect", "process_upset"}), "extrapolation" in kinds
@@ -252,7 +249,7 @@ def _by_chance(seen: Evidence, told: Sequence[Told], found: Sequence[Finding]) -
     return findings
 
 
-def _ageing(seen: Evidence) -> Iterator[Finding]:
+def _ageing(seen: PeriodRecord) -> Iterator[Finding]:
     if seen.drift > 1:
         text = f"The plant has moved from its training: drift ends at {number(seen.drift)}, and 1 is the limit."
         yield Finding("check", "drift", text + " If the sensors are sound, train again on recent data.")

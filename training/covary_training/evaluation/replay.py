@@ -11,7 +11,7 @@ from covary.judge import Judged
 from covary.rows import Reason, Results, Rows
 from covary_training.commissioning import PlantHistory
 from covary_training.evaluation.alert_log import AlertLog
-from covary_training.evaluation.backtest import CHUNK_VALUES
+from covary_training.evaluation.files import CHUNK_VALUES
 from covary_training.numerics.series import thinned
 
 SAMPLE_ROWS, SAMPLE_RESULTS = 10_000, 1500

@@ -27,9 +27,7 @@ class Fault:
     rows: int
     gravity: float
     total_error: float  # in engineering units, over its rows
-    peaks: Mapping[
-        Cause, Peak[Event]
-    ]  # for each way in which the engine took it to fail; sizes are in the tag's limits
+    peaks: Mapping[Cause, Peak[Event]]  # by how the engine took it to fail; sizes are in the tag's limits
     standing: bool
 
     @property

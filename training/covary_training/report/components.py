@@ -12,7 +12,7 @@ from covary_training.evaluation.wording import span
 from covary_training.mars import PCMARS
 from covary_training.report.canvas import padded
 from covary_training.report.charts import THIRD, curve_chart, surface_chart
-from covary_training.report.response import GRID, Probe, Surface, visited
+from covary_training.report.response import GRID, ResponseProbe, Surface, visited
 
 MOST_TERMS, MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 31, 3, 5, 10
 
@@ -41,7 +41,7 @@ def loadings(names: Sequence[str], columns: Sequence[str], weights: Floats) -> L
     return Loadings(list(columns[:MOST_COLUMNS]), [(names[j], weights[j].tolist()) for j in kept], len(names))
 
 
-def components(manifest: Manifest, probe: Probe) -> Components | None:
+def components(manifest: Manifest, probe: ResponseProbe) -> Components | None:
     """The largest curves and surfaces of a small PC-MARS model's ANOVA decomposition; None if it is a constant.
 
     A spline over the tags themselves would not do. Where they move together it shares their effect out in its own way,

@@ -18,7 +18,7 @@ from covary_training.evaluation.tag_trust import is_checked
 from covary_training.report.alerts import AlertView
 from covary_training.report.canvas import Timeline, chart_style
 from covary_training.report.charts import estimate_chart, tag_chart
-from covary_training.report.page import MOST_LINES, write_page
+from covary_training.report.page import MOST_LINES, check_page_name, write_page
 
 MOST_TRENDS = 4
 
@@ -69,8 +69,7 @@ def write_period_report(
 ) -> Period:
     """Score one `file` or several from a fresh state, and report on them under the model's `name`."""
     files = DataFiles([file] if isinstance(file, Path) else file, reading, start, end, unit_column, unit)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"a report is a web page; name it {path.stem}.html, not {path.name}")
+    check_page_name(path)
     if path.exists() and any(map(path.samefile, files.paths)):
         raise ValueError(f"{path} is also the input and would be overwritten; choose another output file")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -56,7 +56,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Probe:
+class ResponseProbe:
     """Rows that the model learned from, and its answers when tags are moved from there."""
 
     fitted: TargetModel
@@ -116,14 +116,14 @@ def visited(x: Floats, y: Floats, xs: Floats, ys: Floats) -> Bools:
     return near[NEIGHBOURS + 1 : -NEIGHBOURS - 1, NEIGHBOURS + 1 : -NEIGHBOURS - 1]
 
 
-def new_probe(inputs: Inputs, fitted: TargetModel) -> Probe:
+def new_probe(inputs: Inputs, fitted: TargetModel) -> ResponseProbe:
     sensor = fitted.sensor
     rows = sensor.rows[thinned(len(sensor.rows), SAMPLE_ROWS)]
     results = np.log(fitted.results[rows]) if fitted.target.log else fitted.results[rows]
-    return Probe(fitted, inputs.table(sensor.features, rows), results)
+    return ResponseProbe(fitted, inputs.table(sensor.features, rows), results)
 
 
-def response(manifest: Manifest, probe: Probe, signs: dict[str, str]) -> Response:
+def response(manifest: Manifest, probe: ResponseProbe, signs: dict[str, str]) -> Response:
     drivers = _drivers(manifest, probe.fitted, signs)
     target = probe.fitted.target
     critical = {tag.name for tag in critical_tags(manifest.tags, target)[:MOST_DRIVERS]}
@@ -174,7 +174,7 @@ def _drivers(manifest: Manifest, fitted: TargetModel, signs: dict[str, str]) -> 
     return sorted(drivers, key=lambda driver: -driver.influence)
 
 
-def _surface(probe: Probe, drivers: list[Driver]) -> Surface:
+def _surface(probe: ResponseProbe, drivers: list[Driver]) -> Surface:
     """The strongest tag, and the one that adds most to it; a mere copy of it would span no area."""
     first, *others = drivers
 

@@ -15,7 +15,7 @@ LOSSES: tuple[Loss, ...] = ("critical", "widens", "unbacked", "harmless")
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorFacts:
     tag: Tag
     missing: float  # share of the rows learned from
     interval: float | None  # rows per stored point, if the historian interpolated
@@ -41,7 +41,7 @@ class Sensor:
 
 def sensors(
     manifest: Manifest, missing: Floats, intervals: dict[str, float], vif: dict[str, float], saliency: dict[str, float]
-) -> list[Sensor]:
+) -> list[SensorFacts]:
     found = []
     for tag, share in zip(manifest.tags, missing.tolist(), strict=True):
         harms = ((harm(tag, target), target.name) for target in manifest.targets)
@@ -50,5 +50,5 @@ def sensors(
         if not manifest.targets and not is_checked(tag):
             loss = "unbacked"
         facts = (intervals.get(tag.name), vif.get(tag.name), saliency.get(tag.name))
-        found.append(Sensor(tag, share, *facts, loss, worst, hit))
+        found.append(SensorFacts(tag, share, *facts, loss, worst, hit))
     return found
