@@ -21,7 +21,7 @@ import numpy as np
 from benchmarks.speed import COVARY, plant
 
 
-class Case(NamedTuple):
+class Job(NamedTuple):
     name: str
     rows: int
     tags: int
@@ -34,15 +34,15 @@ class Case(NamedTuple):
 
 
 # In this order: each `score` uses the model of an earlier `train` with as many tags.
-CASES = [
-    Case("first train", 400, 12, 0.4),
-    Case("train", 400, 12, 0.6, repeats=3),
-    Case("train", 20_000, 30, 0.4),
-    Case("train", 4000, 300, 0.4),
-    Case("train", 2500, 70, None),
-    Case("score", 400, 12, 0.8, repeats=5),
-    Case("score", 500_000, 30, 0.6),
-    Case("score", 60_000, 70, None),
+JOBS = [
+    Job("first train", 400, 12, 0.4),
+    Job("train", 400, 12, 0.6, repeats=3),
+    Job("train", 20_000, 30, 0.4),
+    Job("train", 4000, 300, 0.4),
+    Job("train", 2500, 70, None),
+    Job("score", 400, 12, 0.8, repeats=5),
+    Job("score", 500_000, 30, 0.6),
+    Job("score", 60_000, 70, None),
 ]
 
 
@@ -62,10 +62,10 @@ class Version:
         usage = subprocess.run([*command, "train", "--help"], env=self._environment, capture_output=True).stdout
         self._force = ["--force"] * (b"--force" in usage)  # 0.1.0 writes a model whatever its verdict
 
-    def run(self, case: Case, data: Path) -> Cost:
-        model, output = self._folder / f"model-{case.tags}", self._folder / "results.csv"
+    def run(self, job: Job, data: Path) -> Cost:
+        model, output = self._folder / f"model-{job.tags}", self._folder / "results.csv"
         arguments = ["score", model, data, "-o", output]
-        if case.name != "score":
+        if job.name != "score":
             shutil.rmtree(model, ignore_errors=True)
             arguments = ["train", data, "--target", "y", *self._force, "-o", model]
         before, start = os.times(), time.perf_counter()
@@ -78,9 +78,9 @@ class Version:
         return Cost(seconds, used)
 
 
-def write_history(case: Case, seed: int, path: Path) -> None:
-    frame = plant(case.rows, case.tags, 2 * seed + (case.name == "score"))
-    frame["y"] = frame["y"].where(np.arange(case.rows) % 4 == 0)
+def write_history(job: Job, seed: int, path: Path) -> None:
+    frame = plant(job.rows, job.tags, 2 * seed + (job.name == "score"))
+    frame["y"] = frame["y"].where(np.arange(job.rows) % 4 == 0)
     frame.to_csv(path)
 
 
@@ -97,15 +97,15 @@ def main() -> None:
         if given.other:
             own = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
             versions.append(Version([str(given.other.absolute())], Path(scratch, "other"), own))
-        for case in CASES:
-            write_history(case, given.seed, data)
-            runs = [[version.run(case, data) for version in versions] for _ in range(case.repeats)]
+        for job in JOBS:
+            write_history(job, given.seed, data)
+            runs = [[version.run(job, data) for version in versions] for _ in range(job.repeats)]
             ours, *others = (statistics.median_low(costs) for costs in zip(*runs, strict=True))
-            line = f"{case.name:12}{case.shape:>14}{ours.seconds:8.2f}{ours.processor_seconds:8.1f}"
+            line = f"{job.name:12}{job.shape:>14}{ours.seconds:8.2f}{ours.processor_seconds:8.1f}"
             for theirs in others:
                 share = ours.seconds / theirs.seconds
-                line += f"{theirs.seconds:10.2f}{theirs.processor_seconds:8.1f}{share:8.2f}{case.bar or '':>6}"
-                if case.bar and share > case.bar:
+                line += f"{theirs.seconds:10.2f}{theirs.processor_seconds:8.1f}{share:8.2f}{job.bar or '':>6}"
+                if job.bar and share > job.bar:
                     line, missed = f"{line}  missed", True
             print(line, flush=True)
     sys.exit(missed)

@@ -2,7 +2,7 @@
 
 The files are not part of covary. Their authors: Kaya, Tüfekci and Uzun (gas turbine); Fortuna et al. (debutanizer,
 sulfur recovery); K. Dunn (distillation); Dayal et al. (Kamyr digester); L. Ungar (polymer); Tecator AB; Coraddu et al.
-(naval); De Vito et al. (air quality); J. Lee (pulp fibre); Downs and Vogel, and Russell, Chiang and Braatz
+(naval); De Vito et al. (air quality); Downs and Vogel, and Russell, Chiang and Braatz
 (Tennessee Eastman); Petrobras, with BibMon (refinery).
 """
 
@@ -103,10 +103,6 @@ def air_quality(folder: Path) -> Case:
     table = pd.read_csv(folder / "AirQualityUCI.csv", sep=";", decimal=",")
     table = table[[name for name in table if name.startswith("PT08")] + ["T", "RH", "AH", "CO(GT)"]]
     return split("air_quality", table.mask(table == -200).dropna(), ["CO(GT)"], even=True)
-
-
-def pulp_fibre(folder: Path) -> Case:
-    return split("pulp_fibre", pd.read_csv(folder / "pulpfiber.csv"), _names("Y", 4))
 
 
 SOFT_SENSORS: tuple[Callable[[Path], Case], ...] = (

@@ -1,6 +1,5 @@
 """A model trained on the start of a plant's history lives through the rest, beside the linear filter and lagged PLS."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 
@@ -15,8 +14,7 @@ from benchmarks.quality.estimates import LAB_DELAY, by_set, covered, estimates, 
 from benchmarks.quality.faults import FAULT_ROWS, blame, suspect_sets
 from covary import Model
 
-# An engineer accepts whatever has stood for so many rows, with an engine that has the means.
-ATTENDED = {"accept_after": 200} if "accept_after" in inspect.signature(Model.score).parameters else {}
+ACCEPT_AFTER = 200  # an engineer accepts whatever has stood for so many rows
 SIZE = 2.0  # of a step, and of a drift at its end, in standard deviations
 DRIFT_ROWS, CAUGHT_ROWS = 1000, 50
 FEWEST_GOOD = 100  # rows in a quarter, for their coverage to count
@@ -68,7 +66,7 @@ def _estimate(case: Case, target: str, attended: pd.DataFrame, alone: pd.DataFra
 def life(pairs: list[tuple[Case, Model]]) -> pd.DataFrame:
     monitors, targets, impossible = {}, {}, 0
     for case, model in pairs:
-        score, peer = partial(model.score, **ATTENDED), LinearFilter(case)
+        score, peer = partial(model.score, accept_after=ACCEPT_AFTER), LinearFilter(case)
         attended = score(with_sparse_lab(case), lab_delay=LAB_DELAY if case.targets else None)
         alone = model.score(case.test[case.tags])  # with no engineer and no lab
         monitors[case.name, "covary"] = _noise(attended) | _late_faults(case, score)

@@ -13,12 +13,12 @@ from covary.arrays import Floats
 from covary.text import escape
 from covary_tables.time.timestamps import EPOCH_TICKS
 
-Columns = dict[str, Floats | pa.Array]  # numbers stay where they lie, which for results is row by row
+NamedColumns = dict[str, Floats | pa.Array]  # numbers stay where they lie, which for results is row by row
 BATCH_CELLS = 1 << 17  # so that a batch's text stays in cache
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # a spreadsheet splits at semicolons and tabs in some locales
 
 
-def heading(first: Columns) -> bytes:
+def heading(first: NamedColumns) -> bytes:
     line = ",".join(map(_cell, first))
     texts = [column for column in first.values() if isinstance(column, pa.StringArray)]
     plain = all(pc.all(pc.string_is_ascii(column), min_count=0).as_py() for column in texts)
@@ -26,7 +26,7 @@ def heading(first: Columns) -> bytes:
     return f"{line}\n".encode("utf-8" if plain and line.isascii() else "utf-8-sig")
 
 
-def lines(tables: Iterable[Columns]) -> Iterator[list[pa.Buffer]]:
+def lines(tables: Iterable[NamedColumns]) -> Iterator[list[pa.Buffer]]:
     """Each table's rows, in pieces."""
     units = list(EPOCH_TICKS)
     for table in tables:

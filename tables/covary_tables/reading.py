@@ -131,7 +131,7 @@ def _parsed(paths: Sequence[str | Path], options: ReadOptions, sparse: Sequence[
         raise TableError(f"No time column was found in {listing(untimed)}, so it cannot be joined. Give --time.")
     if len(zones) > 1 and not options.timezone and not all(tags.stamps and tags.stamps.zoned for _, tags in seen):
         raise TableError("The headings of the time columns state different zones, or only some do. Give --timezone.")
-    tables, block = [], []  # lets go of the last file's cells
+    tables, block = [], []  # the new `block` frees the last file's cells
     for columns, tags in seen:
         with naming(columns.source.name):
             columns.settle(account)

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from covary.arrays import Floats
 from covary.files import replacing
 from covary_tables.account import TableError
-from covary_tables.csv_text import Columns, heading, lines
+from covary_tables.csv_text import NamedColumns, heading, lines
 from covary_tables.names import TIME, TIME_TAG
 from covary_tables.overlap import ahead
 from covary_tables.values.numbers import contiguous
@@ -62,7 +62,7 @@ def _replacing(path: Path) -> AbstractContextManager[BinaryIO]:
     return replacing(path)
 
 
-def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[Columns]:
+def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[NamedColumns]:
     headings = None
     for frame in frames:
         names, columns = list(map(str, frame.columns)), [_plain(column) for _, column in frame.items()]
@@ -75,7 +75,7 @@ def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[Columns]:
         yield dict(zip(names, columns, strict=True))
 
 
-def _arrow(table: Columns) -> pa.Table:
+def _arrow(table: NamedColumns) -> pa.Table:
     return pa.table({name: pa.array(column, from_pandas=True) for name, column in table.items()})
 
 

@@ -52,7 +52,9 @@ def train_many(
         work.append(delayed(_train_one)(files, config, (output / name).resolve(), force))
     with ExitStack() as stack:
         if dask:
-            stack.enter_context(_dask_client(dask))
+            from distributed import Client
+
+            stack.enter_context(Client(dask))
             stack.enter_context(parallel_config(backend="dask"))
         yield from Parallel(n_jobs=jobs, batch_size=1, return_as="generator_unordered")(work)
 
@@ -62,14 +64,6 @@ def _merged(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         k: _merged(defaults[k], v) for k, v in own.items() if isinstance(v, dict) and isinstance(defaults.get(k), dict)
     }
     return defaults | own | nested
-
-
-def _dask_client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError('--dask needs an extra: run pip install ".[dask]" in a checkout of covary') from None
-    return Client(address)
 
 
 def _train_one(files: list[Path], config: Config, folder: Path, force: bool) -> Outcome:

@@ -116,10 +116,8 @@ def train(
     finish_compiling()
     reached("training", 0.1)
     progress(f"learning how {len(history.tags):,} tags move together over {len(running):,} rows")
-    segment, labs = (
-        segments(history.table.frame, history.usable, history.period, units.starts),
-        history.results[history.usable],
-    )
+    segment = segments(history.table.frame, history.usable, history.period, units.starts)
+    labs = history.results[history.usable]
     monitor = fit_monitor(history.tags, running, segment, labs, settings.alerting, settings.monitor, progress)
     manifest = manifest.model_copy(update={"tags": monitor.tags, "limits": monitor.limits})
     manifest = manifest.model_copy(update={"calculated": _calculated(manifest, settings, running)})

@@ -17,6 +17,7 @@ from covary_tables.vocabulary import STATE
 
 MAX_CELLS = 500_000_000
 EVENT_FILL = 0.6  # a tag that fills less of a wide table is not scanned with its rows
+_CARRIED = "carried forward from the tag's latest sample"  # one note in the account, whoever holds the value
 _ROUND_PERIODS = np.array(
     [SECOND // 1000 * n for n in (1, 10, 100, 200, 500)]
     + [SECOND * n * scale for scale in (1, 60) for n in (1, 2, 5, 10, 15, 20, 30)]
@@ -56,7 +57,7 @@ def held_states(timed: TimedFrame, sparse: set[str], account: Account) -> TimedF
         thin = state and values.count() < EVENT_FILL * len(values) and _changes_only(values.dropna())
         if thin and not is_event_log(timed.frame.count().tolist(), len(values)):  # there, `align` holds every tag
             frame[name] = held = values.ffill()
-            account.add(held.count() - values.count(), "value", "carried forward from the tag's latest sample", name)
+            account.add(held.count() - values.count(), "value", _CARRIED, name)
     return replace(timed, frame=frame)
 
 
@@ -216,5 +217,5 @@ def _held(tag: _Samples, clock: Times, step: int, options: ReadOptions, account:
         limit = max(min(1.5 * np.quantile(gaps, 0.99), 100 * _step(tag.times)), step)
     picks[(age < 0) | (age > limit)] = -1
     carried = (picks >= 0) & (age > 0) & tag.values.notna().to_numpy()[picks]
-    account.add(carried.sum(), "value", "carried forward from the tag's latest sample", tag.name)
+    account.add(carried.sum(), "value", _CARRIED, tag.name)
     return picks

@@ -29,7 +29,6 @@ def test_a_curved_plant_is_learned_and_its_stated_error_and_interval_hold_on_new
     assert 0.86 < np.mean(np.abs(errors) < sensor.half_width) < 0.96
     assert sensor.estimator.members_[0].name == "linear"
     assert sum(weights(sensor).values()) == pytest.approx(1)
-    assert sensor.readable.score(later, curve(later)) > 0.7
 
 
 def test_a_linear_plant_gets_the_linear_model_with_its_gains():

@@ -78,9 +78,8 @@ def _without_shutdowns(frame: pd.DataFrame, wanted: Bools) -> tuple[Bools, list[
     """Periods in which many tags fall to about zero together. Learned as normal, they would dwarf any real fault."""
     columns = ((name, np.where(wanted, frame[name], np.nan)) for name in frame.select_dtypes("float").columns)
     fallen = {name: patterns.collapsed(values) for name, values in columns if np.isfinite(values).any()}
-    down = sum((rows.astype(np.int32) for rows in fallen.values()), np.zeros(len(frame))) >= max(
-        2, SHUT_SHARE * len(fallen)
-    )
+    counts = sum((rows.astype(np.int32) for rows in fallen.values()), np.zeros(len(frame)))
+    down = counts >= max(2, SHUT_SHARE * len(fallen))
     lengths = patterns.run_lengths(down)
     if not down.any() or lengths[lengths >= 5].sum() < 0.8 * down.sum():
         return wanted, []

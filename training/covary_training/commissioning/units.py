@@ -36,7 +36,6 @@ def stacked(column: str, tables: Mapping[str, Table]) -> tuple[Table, Units]:
     sizes = listing(f"{name} ({len(table.frame):,} rows)" for name, table in tables.items())
     codes = {tag: tuple(dict.fromkeys(c for t in tables.values() for c in t.sentinels.get(tag, ()))) for tag in frame}
     summary, sentinels = (*first.summary[:-1], f"Read as units: {sizes}."), {tag: c for tag, c in codes.items() if c}
-    account = [first, *others][-1].account  # each table's includes those before it
-    return replace(first, frame=frame, sentinels=sentinels, account=account, summary=summary), Units(
-        column, tuple(tables), tuple(starts.tolist())
-    )
+    account = list(tables.values())[-1].account  # each table's includes those before it
+    whole = replace(first, frame=frame, sentinels=sentinels, account=account, summary=summary)
+    return whole, Units(column, tuple(tables), tuple(starts.tolist()))

@@ -35,8 +35,8 @@ def rebaseline(
     draft, values = _with_new_limits(model, approved)
     _require_same_estimates(model, Model(draft), values)
     # Read first, so that a file that cannot be read leaves no bundle without its report.
-    sources = Sources(check or replace(approved, end=None))
-    own, other = (read_trial(model, Model(draft), files) for files in (approved, sources.files or approved))
+    check = check or replace(approved, end=None)
+    own, other = (read_trial(model, Model(draft), files) for files in (approved, check))
     evidence = own.on_every_row(None)
     fitted = compared(*own.models, evidence, f"On the {evidence.rows:,} approved rows, which flatter the new limits")
     # These rows cannot speak for the new limits, but they can speak against them.
@@ -46,7 +46,7 @@ def rebaseline(
         text = "No other rows were given, and limits that suit one period may alert through the next. "
         remarks.append(Finding("check", "no_evidence", text + "Try them on other rows, with --check or in shadow."))
     else:
-        comparisons.append(on_files(other, sources))
+        comparisons.append(on_files(other, Sources(check)))
     with versions.overwriting(output, "covary rebaseline"):
         review = Review(model, publish(draft, values, output), comparisons, remarks)
         storage.replace_file(output / storage.REPORT, page(review, output.resolve().name, "new baseline"))

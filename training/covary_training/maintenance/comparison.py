@@ -67,8 +67,8 @@ class Comparison:
     faults: list[Figure] = field(default_factory=list)  # by tag
     findings: list[Finding] = field(default_factory=list)
 
-    def lines(self, heads: tuple[str, str] = ("live", "candidate")) -> Iterator[str]:
-        table = [Figure("", *heads), *self.figures]
+    def lines(self) -> Iterator[str]:
+        table = [Figure("", "live", "candidate"), *self.figures]
         if self.faults:
             table += [Figure("smallest detectable fault", "", "")]
             table += [replace(figure, name=f"  {listing([figure.name])}") for figure in self.faults]

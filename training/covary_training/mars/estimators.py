@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
 from covary.arrays import Floats
-from covary_training.mars.fitting import Fit, fit_spline
-from covary_training.mars.forward import Settings
+from covary_training.mars.fitting import SplineFit, fit_spline
+from covary_training.mars.forward import SplineSettings
 from covary_training.mars.inspection import InspectionMixin
 from covary_training.mars.projected import fit_projected
 from covary_training.mars.projection import Projection
@@ -122,13 +122,13 @@ class MARS(InspectionMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc
     def _input_names(self) -> list[str]:
         return self.tag_names_
 
-    def _fit(self, sample: Sample) -> tuple[Projection | None, Fit]:
+    def _fit(self, sample: Sample) -> tuple[Projection | None, SplineFit]:
         return None, fit_spline(sample, self._settings())
 
-    def _settings(self) -> Settings:
-        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+    def _settings(self) -> SplineSettings:
+        given = {field.name: getattr(self, field.name) for field in fields(SplineSettings)}
         given["max_terms"] = self.max_terms or min(200, max(20, 2 * self.n_features_in_)) + 1
-        return Settings(**given)
+        return SplineSettings(**given)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -170,7 +170,7 @@ class PCMARS(MARS):
     max_iter: int = 30
     clamp: bool = True
 
-    def _fit(self, sample: Sample) -> tuple[Projection | None, Fit]:
+    def _fit(self, sample: Sample) -> tuple[Projection | None, SplineFit]:
         self.n_iter_ = 1
         if self.projection is None or self.projection == "none":
             return super()._fit(sample)

@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.arrays import Bools, Floats
 from covary_training.mars.binning import bin_inputs
-from covary_training.mars.forward import GROSS, ForwardPass, ForwardResult, Settings
+from covary_training.mars.forward import GROSS, ForwardPass, ForwardResult, SplineSettings
 from covary_training.mars.least_squares import Criterion, IncrementalQR, ReducedProblem
 from covary_training.mars.pruning import prune
 from covary_training.mars.sample import Sample
@@ -28,7 +28,7 @@ class Pruned:
 
 
 @dataclass(frozen=True)
-class Fit:
+class SplineFit:
     """The spline, and what is needed to explain it without the training rows. Errors are in standardised targets."""
 
     spline: Spline
@@ -59,7 +59,7 @@ class Fit:
         return self.chosen.criterion.gcv(rss, terms) * self.variance / len(self.target_scale)
 
 
-def fit_spline(sample: Sample, settings: Settings) -> Fit:
+def fit_spline(sample: Sample, settings: SplineSettings) -> SplineFit:
     """Least squares, without the few rows that would dominate it and that a fit to the others shows to be wrong."""
     _check_size(sample, settings)
     whole = _least_squares(sample, settings)
@@ -73,7 +73,7 @@ def fit_spline(sample: Sample, settings: Settings) -> Fit:
     return whole
 
 
-def _gross(fit: Fit, sample: Sample, left_out: Bools) -> Bools:
+def _gross(fit: SplineFit, sample: Sample, left_out: Bools) -> Bools:
     """For each row left out: whether `fit` misses it by far more than noise, or a curve's steep end, accounts for."""
     expected, others = fit.spline.predict(np.ascontiguousarray(sample.x[:, left_out].T)), sample.without(left_out)
     centre = np.average(others.y, axis=1, weights=others.weights)
@@ -81,7 +81,7 @@ def _gross(fit: Fit, sample: Sample, left_out: Bools) -> Bools:
     return np.asarray((np.abs(sample.y[:, left_out].T - expected) > allowed).any(axis=1))
 
 
-def _least_squares(sample: Sample, settings: Settings) -> Fit:
+def _least_squares(sample: Sample, settings: SplineSettings) -> SplineFit:
     y, mean, scale = sample.standardise(sample.y)
     y *= np.sqrt(sample.weights)
     top = settings.max_degree
@@ -105,7 +105,8 @@ def _least_squares(sample: Sample, settings: Settings) -> Fit:
     problem, coefficients = problem.subset(kept)
     coefficients = np.ascontiguousarray(coefficients * scale / [[_unit(term, bins.ranges)] for term in terms])
     coefficients[0] += mean
-    return Fit(Spline(tuple(terms), coefficients), low, high, degree, orders, problem, float(np.mean(scale**2)), scale)
+    spline, variance = Spline(tuple(terms), coefficients), float(np.mean(scale**2))
+    return SplineFit(spline, low, high, degree, orders, problem, variance, scale)
 
 
 def _unit(term: Term, ranges: Floats) -> float:
@@ -119,7 +120,7 @@ def _refit(terms: list[Term], sample: Sample, y: Floats, ranges: Floats) -> tupl
     return [term for term, column in zip(terms, columns, strict=True) if fit.add(column * root)], fit.reduced()
 
 
-def _check_size(sample: Sample, settings: Settings) -> None:
+def _check_size(sample: Sample, settings: SplineSettings) -> None:
     (inputs, rows), targets = sample.x.shape, len(sample.y)
     terms = min(settings.max_terms, rows + 1)
     parents = terms if settings.max_degree > 1 else 1

@@ -43,7 +43,7 @@ class Stop(StrEnum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class SplineSettings:
     """The parameters of `MARS` that a fit reads."""
 
     max_degree: int
@@ -61,7 +61,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Step:
+class ForwardStep:
     """One line of the knot-placement trace."""
 
     terms: tuple[int, ...]  # numbers of the terms added; the constant is 0
@@ -72,14 +72,14 @@ class Step:
 @dataclass(frozen=True)
 class ForwardResult:
     terms: list[Term]
-    steps: list[Step]
+    steps: list[ForwardStep]
     stop: Stop
     problem: ReducedProblem  # with each factor divided by its input's range
     dominant: Bools  # the rows that dominated the error before any step
 
 
 class ForwardPass:
-    def __init__(self, sample: Sample, y: Floats, bins: Bins, settings: Settings, criterion: Criterion) -> None:
+    def __init__(self, sample: Sample, y: Floats, bins: Bins, settings: SplineSettings, criterion: Criterion) -> None:
         """`y` holds the standardised targets times the root of the weights."""
         self.sample, self.bins, self.settings, self.criterion = sample, bins, settings, criterion
         capacity = min(settings.max_terms, y.shape[1] + 1)
@@ -94,7 +94,7 @@ class ForwardPass:
         constant = np.sqrt(sample.weights)
         self.fit.add(constant)
         self._enter((), constant)
-        self.steps = [Step((0,), 0, self.fit.rss)]
+        self.steps = [ForwardStep((0,), 0, self.fit.rss)]
         self.dominant = np.zeros(len(constant), np.bool_)
 
     def run(self, parallel_for: ParallelFor) -> ForwardResult:
@@ -121,7 +121,7 @@ class ForwardPass:
                 return Stop.NO_CANDIDATE
             if before - self.fit.rss < least * total:
                 return Stop.SMALL_IMPROVEMENT
-            self.steps.append(Step(tuple(range(size, len(self.terms))), parent, self.fit.rss))
+            self.steps.append(ForwardStep(tuple(range(size, len(self.terms))), parent, self.fit.rss))
             if self.fit.rss <= max(least, EXACT) * total:
                 return Stop.EXPLAINED
             if self.criterion.gcv(self.fit.rss, len(self.terms)) > hopeless:

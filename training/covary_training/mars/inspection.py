@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.arrays import Floats
 from covary_training.mars import plots
-from covary_training.mars.fitting import Fit
+from covary_training.mars.fitting import SplineFit
 from covary_training.mars.projection import Projection
 from covary_training.mars.spline import Effect, Factor, Shape, inputs_of
 
@@ -22,7 +22,7 @@ DIGITS = 6  # significant, of coefficients and of a knot's place within its inpu
 
 
 class InspectionMixin:
-    fit_: Fit
+    fit_: SplineFit
     projection_: Projection | None
     tag_names_: list[str]
     input_names_: list[str]
@@ -139,7 +139,7 @@ class InspectionMixin:
     def plot_importance(self) -> "Figure":
         return plots.plot_importance(self.importance())
 
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> SplineFit:
         check_is_fitted(self, "fit_")
         return self.fit_
 
@@ -152,7 +152,7 @@ class InspectionMixin:
         return np.clip(inputs, self.fit_.low, self.fit_.high) if self.clamp else inputs
 
 
-def _functions(fit: Fit) -> list[tuple[tuple[int, ...], list[int], float]]:
+def _functions(fit: SplineFit) -> list[tuple[tuple[int, ...], list[int], float]]:
     """Terms grouped by their inputs, with each group's standard deviation over the training rows, largest first."""
     groups = defaultdict(list)
     for number, term in enumerate(fit.spline.terms[1:], 1):
@@ -167,7 +167,7 @@ def _functions(fit: Fit) -> list[tuple[tuple[int, ...], list[int], float]]:
     return sorted(((inputs, numbers, spread(numbers)) for inputs, numbers in groups.items()), key=lambda f: -f[2])
 
 
-def _without(fit: Fit, numbers: list[int]) -> tuple[float, float]:
+def _without(fit: SplineFit, numbers: list[int]) -> tuple[float, float]:
     """Squared error and GCV after refitting the other terms."""
     others = [j for j in range(len(fit.spline.terms)) if j not in numbers]
     rss = fit.problem.subset(others)[0].rss

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from covary.arrays import Floats
-from covary_training.mars.fitting import Fit, fit_spline
-from covary_training.mars.forward import Settings
+from covary_training.mars.fitting import SplineFit, fit_spline
+from covary_training.mars.forward import SplineSettings
 from covary_training.mars.projection import Projection, correlations, oriented, pls_directions, principal_directions
 from covary_training.mars.sample import Sample
 from covary_training.mars.spline import Spline
@@ -22,8 +22,8 @@ BLOCK = 8192
 
 
 def fit_projected(
-    sample: Sample, settings: Settings, method: str, count: int | None, max_iter: int
-) -> tuple[Projection, Fit, int]:
+    sample: Sample, settings: SplineSettings, method: str, count: int | None, max_iter: int
+) -> tuple[Projection, SplineFit, int]:
     """The projection, the spline on its components, and the number of rounds of projecting and fitting."""
     scores, mean, scale = sample.standardise(sample.x)
     correlation = correlations(scores, sample)
@@ -48,12 +48,12 @@ def fit_projected(
     return Projection(mean, scale, loadings), fit, rounds
 
 
-def _fit_along(loadings: Floats, scores: Floats, sample: Sample, settings: Settings) -> Fit:
+def _fit_along(loadings: Floats, scores: Floats, sample: Sample, settings: SplineSettings) -> SplineFit:
     components = loadings.T @ scores
     return fit_spline(replace(sample, x=components), settings)
 
 
-def _direction_step(loadings: Floats, scores: Floats, sample: Sample, fit: Fit) -> Floats:
+def _direction_step(loadings: Floats, scores: Floats, sample: Sample, fit: SplineFit) -> Floats:
     """The change of directions that best explains the residuals, given the spline as the inner relation.
 
     This is a Gauss-Newton step. The spline's coefficients move along with it, so its terms are regressed out first.

@@ -14,13 +14,13 @@ from covary.rows import Rows
 from covary_training.monitoring.decoders import widened
 from covary_training.monitoring.limits import statistic_limits, tag_limits
 from covary_training.monitoring.modes import find_modes
-from covary_training.monitoring.sample import Sample
+from covary_training.monitoring.sample import MonitorSample
 from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import drift_allowance, errors, weigh
 from covary_training.numerics.parallel import in_threads
 from covary_training.vif import vif
 
-MEMORY = 0.92
+MEMORY = 0.92  # the weight of the past in running means, where a row says something about the next
 LEAD_ROWS, PROBED_ROWS = 30, 100
 
 
@@ -29,13 +29,12 @@ class Calibrated:
     tags: tuple[Tag, ...]
     learned: MonitorArrays
     limits: Limits
-    drift_allowance: float
 
 
 def calibrate(
     tags: Sequence[Tag],
     values: Floats,
-    sample: Sample,
+    sample: MonitorSample,
     folds: Sequence[Decoder],
     final: Decoder,
     alerting: Alerting,
@@ -68,13 +67,11 @@ def calibrate(
     held_out_errors, moves, changed = (np.vstack(parts) for parts in zip(*blocks, strict=True))
     each = iter(tag_limits(held_out_errors, moves, changed, vif(sample.z[sample.sound]).to_numpy(), drift))
     tags = tuple(tag.model_copy(update=asdict(next(each))) if tag.related else tag for tag in tags)
-    return Calibrated(
-        tags, widened(replace(learned, mode_centres=centres, mode_weights=weights), related), limits, drift
-    )
+    return Calibrated(tags, widened(replace(learned, mode_centres=centres, mode_weights=weights), related), limits)
 
 
 def _trace(
-    tags: Sequence[Tag], limits: Limits, monitors: Sequence[MonitorArrays], values: Floats, sample: Sample
+    tags: Sequence[Tag], limits: Limits, monitors: Sequence[MonitorArrays], values: Floats, sample: MonitorSample
 ) -> Floats:
     """The statistics of every block under its own monitor, with no tag ever blamed."""
     untested = tuple(tag.model_copy(update={"offset_limit": None, "redundant": False}) for tag in tags)
@@ -92,7 +89,7 @@ def _trace(
     return np.vstack(in_threads(trace, np.unique(sample.block[wanted]).tolist()))
 
 
-def _tag_errors(monitor: MonitorArrays, sample: Sample, block: int) -> tuple[Floats, Floats, Bools]:
+def _tag_errors(monitor: MonitorArrays, sample: MonitorSample, block: int) -> tuple[Floats, Floats, Bools]:
     """On one block: each tag's error given the others, that given the row before too, and whether it has changed."""
     rows = np.flatnonzero(sample.sound & (sample.block == block))
     z, rel, channels = sample.z[rows], monitor.relation(), monitor.channels

@@ -13,7 +13,7 @@ from covary.monitor.parameters import MonitorArrays
 from covary_training.monitoring import tag_statistics
 from covary_training.monitoring.calibration import Calibrated, calibrate
 from covary_training.monitoring.decoders import restated, selected
-from covary_training.monitoring.sample import BLOCKS, Sample, build_sample, stretches
+from covary_training.monitoring.sample import BLOCKS, MonitorSample, build_sample, stretches
 from covary_training.monitoring.selection import choose_size, linear_factors
 from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import drift_allowance, errors
@@ -140,7 +140,7 @@ def _with_statistics(tag: Tag, column: Floats, segment: Ints, dynamic: bool) -> 
     return tag.model_copy(update={name: value for name, value in update.items() if name not in tag.model_fields_set})
 
 
-def _sample(tags: Sequence[Tag], values: Floats, segment: Ints) -> Sample:
+def _sample(tags: Sequence[Tag], values: Floats, segment: Ints) -> MonitorSample:
     rows = stretches(*values.shape)
     columns = [
         (np.where((x < tag.low - tag.margin) | (x > tag.high + tag.margin), np.nan, x) - tag.mean) / tag.scale

@@ -14,7 +14,7 @@ RIDGE = 1e-4
 
 
 @dataclass(frozen=True)
-class Sample:
+class MonitorSample:
     rows: Ints  # (n,) in the training table, ascending
     segment: Ints  # (n,) which unbroken stretch of the history each row is in
     z: Floats  # (n, related tags)
@@ -36,14 +36,14 @@ def stretches(count: int, tags: int) -> Ints:
     return (np.linspace(0, count - length, STRETCHES).astype(np.int64)[:, None] + np.arange(length)).ravel()
 
 
-def build_sample(rows: Ints, segment: Ints, z: Floats) -> Sample:
+def build_sample(rows: Ints, segment: Ints, z: Floats) -> MonitorSample:
     """`z` has NaN for missing values."""
     missing = np.isnan(z)
     filled = _filled(z, missing) if missing.any() else z
     lost = missing.sum(axis=1)
     # Filled values fit the relation too well, so the most complete rows are preferred.
     sound = lost <= np.quantile(lost, min(1.0, max(0.5, 10 * z.shape[1] / len(z))))
-    return Sample(rows, segment, filled, sound & ~_wild(filled, sound), np.arange(len(z)) * BLOCKS // len(z))
+    return MonitorSample(rows, segment, filled, sound & ~_wild(filled, sound), np.arange(len(z)) * BLOCKS // len(z))
 
 
 def _precision(z: Floats, ridge: float) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Limits
 from covary.monitor.decoder import Decoder
-from covary_training.monitoring.sample import Sample
+from covary_training.monitoring.sample import MonitorSample
 from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import errors, rebuild_errors, weigh
 from covary_training.numerics.parallel import in_threads
@@ -19,7 +19,7 @@ LARGER_MUST_GAIN = 0.95
 LEAST_ROWS_FOR_CURVES = 100
 TRIAL_ROWS, TRIAL_TAGS = 1500, 24
 
-Fit = Callable[[tuple[int, int], Ints], Decoder]  # from factors and nodes, and rows of the sample
+Fitter = Callable[[tuple[int, int], Ints], Decoder]  # from factors and nodes, and rows of the sample
 
 
 def linear_factors(z: Floats) -> int:
@@ -27,7 +27,7 @@ def linear_factors(z: Floats) -> int:
     return max(1, min(int((variances > FACTOR_VARIANCE).sum()), MOST_FACTORS, len(z) // 4))
 
 
-def choose_size(sample: Sample, fit: Fit, settings: MonitorSettings, least_error: float) -> tuple[int, int]:
+def choose_size(sample: MonitorSample, fit: Fitter, settings: MonitorSettings, least_error: float) -> tuple[int, int]:
     """Factors and nodes. Errors under `least_error` count as equal."""
     tags = sample.z.shape[1]
     linear = min(settings.n_factors or linear_factors(sample.z[sample.sound]), tags)

@@ -20,7 +20,7 @@ from covary_training.nlfa import implicit
 from covary_training.nlfa.network import Network
 from covary_training.nlfa.principal_curve import principal_curve
 from covary_training.nlfa.target_weighting import train_balanced
-from covary_training.nlfa.training import Fit, FitSettings, train
+from covary_training.nlfa.training import FitSettings, NetworkFit, train
 from covary_training.numerics.blas import single_blas_thread
 from covary_training.numerics.rows import checked_weights, distinct_rows, standardise
 
@@ -255,7 +255,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
             tolerance=self.tol,
         )
 
-    def _warm(self, plan: FitSettings, targets: int, mean: Floats, scale: Floats) -> Fit | None:
+    def _warm(self, plan: FitSettings, targets: int, mean: Floats, scale: Floats) -> NetworkFit | None:
         """The last fit, restated over the new standardisation."""
         if not self.warm_start or not hasattr(self, "_fit"):
             return None

@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from covary.arrays import Floats
-from covary_training.nlfa.training import Fit, FitSettings, train
+from covary_training.nlfa.training import FitSettings, NetworkFit, train
 
 MAX_BOOST = 1000.0  # for targets known on every row
 
 
 def train_balanced(
-    z: Floats, y: Floats, weights: Floats, plan: FitSettings, rng: np.random.RandomState, warm: Fit | None = None
-) -> Fit:
+    z: Floats, y: Floats, weights: Floats, plan: FitSettings, rng: np.random.RandomState, warm: NetworkFit | None = None
+) -> NetworkFit:
     """As `train`. The weight comes from the linear model's errors, and is revised once on the way."""
     even = z.shape[1] / y.shape[1]
     fit = warm or train(z, y, weights, replace(plan, nodes=0, front=0, bypass=True, target_weight=even), rng)
@@ -29,7 +29,7 @@ def train_balanced(
     return replace(fit, iterations=spent)
 
 
-def _boost(fit: Fit, z: Floats, y: Floats, weights: Floats) -> float:
+def _boost(fit: NetworkFit, z: Floats, y: Floats, weights: Floats) -> float:
     outputs, known = fit.network.apply(z), ~np.isnan(y)
     of_tags = np.average((outputs[:, y.shape[1] :] - z) ** 2, axis=0, weights=weights).mean()
     of_targets = np.nansum((outputs[:, : y.shape[1]] - y).T ** 2 * weights) / np.sum(weights @ known)

@@ -31,7 +31,7 @@ class FitSettings:
 
 
 @dataclass(frozen=True)
-class Fit:
+class NetworkFit:
     network: Network  # outputs: the targets, then x'
     plan: FitSettings
     decay: Decay
@@ -41,8 +41,8 @@ class Fit:
 
 
 def train(
-    z: Floats, y: Floats, weights: Floats, plan: FitSettings, rng: np.random.RandomState, warm: Fit | None = None
-) -> Fit:
+    z: Floats, y: Floats, weights: Floats, plan: FitSettings, rng: np.random.RandomState, warm: NetworkFit | None = None
+) -> NetworkFit:
     """`z` is (n, m) and `y` is (n, targets), with NaN where a target is unknown."""
     basis = _principal_axes(z, weights, plan, autoassociative=not y.size)
     scores = basis.T @ z.T
@@ -54,7 +54,7 @@ def train(
     network = _network(state, basis, z, order, y.shape[1], plan).with_clip_margin(z)
     if plan.factors is not None:
         network = _rotated(network, z, weights)
-    return Fit(network, plan, state.decay, solver, outcome.iterations, reason)
+    return NetworkFit(network, plan, state.decay, solver, outcome.iterations, reason)
 
 
 def _principal_axes(z: Floats, weights: Floats, plan: FitSettings, *, autoassociative: bool) -> Floats:
@@ -95,7 +95,7 @@ def _problem(scores: Floats, x: Floats, y: Floats, weights: Floats, plan: FitSet
 
 
 def _search(
-    problem: Problem, plan: FitSettings, basis: Floats, rng: np.random.RandomState, warm: Fit | None
+    problem: Problem, plan: FitSettings, basis: Floats, rng: np.random.RandomState, warm: NetworkFit | None
 ) -> tuple[SolverResult, str, str]:
     """The trained state, the solver's name, and why it stopped."""
     block, factors = problem.blocks[0], plan.factors or 0

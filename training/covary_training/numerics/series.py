@@ -9,8 +9,8 @@ def rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def autocorrelation(values: Floats, lags: int = 1, *, adjusted: bool = False, floor: float = 1e-300) -> Floats:
-    """At lags 1 to `lags`, about zero, leaving out pairs with a NaN. A mean square below `floor` counts as none.
+def autocorrelation(values: Floats, lags: int = 1, *, adjusted: bool = False) -> Floats:
+    """At lags 1 to `lags`, about zero, leaving out pairs with a NaN.
 
     Each lag's sum of products is divided by the number of values or, if `adjusted`, by its own number of pairs.
     """
@@ -22,7 +22,7 @@ def autocorrelation(values: Floats, lags: int = 1, *, adjusted: bool = False, fl
     known = np.isfinite(values)
     counts = lagged_sums(known.astype(np.float64)).round() if adjusted else known.sum()
     moments = lagged_sums(np.where(known, values, 0.0)) / np.maximum(counts, 1)
-    return np.asarray(moments[1:] / (moments[0] + floor))
+    return np.asarray(moments[1:] / (moments[0] + 1e-300))
 
 
 def persistence(errors: Floats) -> float:

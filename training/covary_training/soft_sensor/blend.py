@@ -21,7 +21,7 @@ from covary_training.soft_sensor.link import Identity, Link, choose_link
 from covary_training.soft_sensor.members.miscalibration import unit_offsets
 from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
-from covary_training.soft_sensor.validation import Columns, validate
+from covary_training.soft_sensor.validation import FeatureFacts, validate
 
 
 class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -55,7 +55,7 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.target_mean_, self.target_scale_ = float(mean), float(scale)
         folds = folds or contiguous_folds(np.arange(len(z)), settings.folds, settings.gap or 0)
         features = features or [Feature(tag=str(j)) for j in range(x.shape[1])]
-        columns = Columns(
+        columns = FeatureFacts(
             unit_offsets([f.tag if f.level is None else None for f in features], self.scale_, settings.seed),
             is_present(features),
             np.array([(signs or {}).get(f.tag, 0.0) for f in features]),

@@ -9,7 +9,6 @@ import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Drift, Feature
-from covary_training.mars import MARS
 from covary_training.numerics.blas import single_blas_thread
 from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import rms, thinned
@@ -19,7 +18,6 @@ from covary_training.soft_sensor.forward_check import ForwardCheck, forward_chec
 from covary_training.soft_sensor.influence import influence, ranked_tags, wrong_signs
 from covary_training.soft_sensor.inputs import Inputs, is_present
 from covary_training.soft_sensor.lags.selection import choose_features, lookback
-from covary_training.soft_sensor.members.recipes import READABLE, spline_model
 from covary_training.soft_sensor.outliers import gross_outliers, without_spikes
 from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
@@ -27,7 +25,6 @@ from covary_training.soft_sensor.uncertainty import fit_drift, half_width, indep
 from covary_training.soft_sensor.units import first_halves, fixed_effects
 
 PROBED_ROWS = 400
-MOST_READABLE_TERMS = 31
 MOST_SPIKED = 0.1  # of the results
 LEAST_LEARNED = 0.25  # of the results: a unit that has more than the rest cannot be left out whole
 GAP_SHARE = 0.01  # of the table, unless the lags reach further
@@ -51,7 +48,6 @@ class SoftSensor:
     deviations: dict[str, float]  # those standard deviations, which leave out spikes
     gains: dict[str, float]  # mean steady-state slope, in engineering units
     independent_samples: float
-    readable: MARS  # over `features`, for curves and loadings
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ def fit_soft_sensor(
             held |= {tag: signs[tag] for tag in wrong}
             blend = fitted(features, held)
         sensitivity, gains = influence(blend, features, probed, inputs)
-        few, units = thinned(len(rows), settings.selection_rows), inputs.units(rows)
+        units = inputs.units(rows)
         errors, offsets = results - blend.held_out_, design.unit_offsets[units]
         base_errors = results - blend.line_held_out_
         forward = forward_check(
@@ -120,7 +116,6 @@ def fit_soft_sensor(
             deviations={name: inputs.deviation(name) for name in inputs.names},
             gains=gains,
             independent_samples=independent_samples(results, errors),
-            readable=_readable(blend, x[few], results[few], settings),
         )
 
 
@@ -194,13 +189,3 @@ def _fewest_inputs(
     allowed = (1 + percent / 100) * rms(results - whole.held_out_)
     counts = range(1, len(order))
     return with_first(1 + bisect_left(counts, True, key=lambda n: rms(results - with_first(n)[1].held_out_) <= allowed))
-
-
-def _readable(blend: Blend, x: Floats, y: Floats, settings: ModelSettings) -> MARS:
-    """The forced spline model, or a small one of the kind that validated better."""
-    if settings.kind.endswith("mars"):
-        return spline_model(settings.kind, settings).fit(x, y)
-    errors = {member.name: member.error for member in blend.members_ if member.name in READABLE}
-    kind = min(errors, key=errors.__getitem__, default="pcmars")
-    small = settings.model_copy(update={"max_terms": settings.max_terms or MOST_READABLE_TERMS})
-    return spline_model(kind, small).fit(x, y)

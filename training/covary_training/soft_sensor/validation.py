@@ -14,7 +14,7 @@ from covary_training.soft_sensor.basis import BasisModel, Line, weighted_sum
 from covary_training.soft_sensor.folds import EVERYTHING, Fold, improvement_bound
 from covary_training.soft_sensor.members.miscalibration import affordable_drift
 from covary_training.soft_sensor.members.recipes import LAST_RESORT, RECIPES, UNAVERAGED, member_names
-from covary_training.soft_sensor.members.region import Region, trust
+from covary_training.soft_sensor.members.region import TrustedRegion, trust
 from covary_training.soft_sensor.members.training_set import TrainingSet
 from covary_training.soft_sensor.monotone import fit_monotone
 from covary_training.soft_sensor.settings import ModelSettings
@@ -56,7 +56,7 @@ class Predictor:
     base: BasisModel
     correction: BasisModel
     free: Bools  # (f,) the features that the correction may read
-    region: Region | None
+    region: TrustedRegion | None
     bounds: Bounds
 
     def __call__(self, z: Floats) -> Floats:
@@ -68,7 +68,7 @@ class Predictor:
         return np.clip(y, bounds.least, bounds.most)
 
 
-class Columns(NamedTuple):
+class FeatureFacts(NamedTuple):
     """What is known of the features beforehand."""
 
     offsets: Floats  # (draws, f) calibration errors of one standard deviation
@@ -87,7 +87,7 @@ class CrossValidation:
 
 
 def validate(
-    z: Floats, y: Floats, lines: list[Line], folds: Sequence[Fold], columns: Columns, settings: ModelSettings
+    z: Floats, y: Floats, lines: list[Line], folds: Sequence[Fold], columns: FeatureFacts, settings: ModelSettings
 ) -> CrossValidation:
     """`lines` are the free base's, as `fit_base` gives them."""
     free, names, splits = columns.signs == 0, member_names(settings), [*folds, EVERYTHING]
@@ -110,7 +110,7 @@ def validate(
     if settings.sensor_drift is None and names:
         drift = affordable_drift(training_sets, folds, offsets)
     training_sets = [training.miscalibrated(offsets, drift) for training in training_sets]
-    regions = [Region.of(training) if names else None for training in training_sets]
+    regions = [TrustedRegion.of(training) if names else None for training in training_sets]
 
     def member(job: tuple[str, int]) -> Predictor:
         (name, k), bags = job, settings.bags

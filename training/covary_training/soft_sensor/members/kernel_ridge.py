@@ -15,13 +15,13 @@ PENALTIES = np.logspace(-7, 3, 21)
 
 
 @dataclass(frozen=True)
-class Fit:
+class KernelFit:
     basis: RadialBasis
     bias: float
     score: float  # lower is better
 
 
-def _solve(centres: Centres, u: Floats, y: Floats) -> Fit:
+def _solve(centres: Centres, u: Floats, y: Floats) -> KernelFit:
     """The Nyström approximation, at the penalty with the best evidence."""
     among = Centres(np.eye(centres.points.shape[1]), centres.points)
     values, axes = np.linalg.eigh(np.exp(among.log_kernel(among.points)))
@@ -38,10 +38,10 @@ def _solve(centres: Centres, u: Floats, y: Floats) -> Fit:
     scores = (len(y) - 1) * np.log(misfit) + np.log1p(values / PENALTIES).sum(axis=0)
     slopes = axes @ path[:, scores.argmin()]
     bias = float(mean[-1] - mean[:-1] @ slopes)
-    return Fit(RadialBasis(centres, root @ slopes), bias, float(scores.min()))
+    return KernelFit(RadialBasis(centres, root @ slopes), bias, float(scores.min()))
 
 
-def _stretched(fit: Fit, u: Floats, trend: Floats) -> Floats:
+def _stretched(fit: KernelFit, u: Floats, trend: Floats) -> Floats:
     """A change of metric that widens the directions along which the fit, with the linear `trend`, changes most."""
     points = fit.basis.centres.points
     parts = np.exp(Centres(np.eye(u.shape[1]), points).log_kernel(u)) * fit.basis.coefficients
@@ -62,7 +62,7 @@ def fit_kernel(
     """The base and a correction to it. `matrix` is the first metric, and is refined `rounds` times."""
     anchors = training.pilot[np.random.default_rng(seed).permutation(len(training.pilot))[:centres]]
 
-    def solve(part: TrainingSet, sharpness: float) -> Fit:
+    def solve(part: TrainingSet, sharpness: float) -> KernelFit:
         scaled = matrix * np.sqrt(sharpness / ((training.pilot @ matrix).var(axis=0).sum() + 1e-12))
         return _solve(Centres(scaled, anchors @ scaled), part.inputs(scaled), part.residual)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.fft import dct
 
 from covary.arrays import Floats
-from covary_training.mars import MARS, PCMARS
+from covary_training.mars import PCMARS
 from covary_training.nlfa import NLFA
 from covary_training.soft_sensor.basis import BasisModel, Hinges, Line, Sigmoids
 from covary_training.soft_sensor.members.kernel_ridge import fit_kernel
@@ -84,11 +84,8 @@ def _pcmars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisMode
 
 
 def _plsmars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisModel:
-    matrix, options = (
-        np.eye(len(training.relevance)),
-        {"projection": "iterated_pls", "n_components": settings.n_factors},
-    )
-    return BasisModel((_spline(training, settings, matrix, training.y, **options),))
+    options = {"projection": "iterated_pls", "n_components": settings.n_factors}
+    return BasisModel((_spline(training, settings, np.eye(len(training.relevance)), training.y, **options),))
 
 
 def _kernel(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
@@ -107,20 +104,6 @@ RECIPES: dict[str, Recipe] = {
 BLENDED = ("mars", "pcmars", "mixed", "kernel")
 LAST_RESORT = "plain"  # the slowest to fit, and it earns its time only on a strongly curved plant
 UNAVERAGED = ("kernel",)  # the dearest to serve, and so steady that its fit to all rows does as well as an average
-READABLE = ("mars", "pcmars")
-
-
-def spline_model(kind: str, settings: ModelSettings) -> MARS:
-    """An unfitted model of the first paper. Unless a degree is given, interactions must earn their place."""
-    projection = {"mars": "none", "pcmars": "pca", "plsmars": "iterated_pls"}[kind]
-    return PCMARS(
-        settings.max_degree or 2,
-        projection=projection,
-        n_components=settings.n_factors,
-        max_terms=settings.max_terms,
-        order_tolerance=None if settings.max_degree else 0.02,
-        n_jobs=1,
-    )
 
 
 def member_names(settings: ModelSettings) -> tuple[str, ...]:

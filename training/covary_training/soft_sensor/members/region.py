@@ -18,14 +18,14 @@ REACH = 4.0  # the novelty up to which members are believed in full
 
 
 @dataclass(frozen=True)
-class Region:
+class TrustedRegion:
     """Cluster centres, measured by the spread within clusters, so that a hole between two modes is far from both."""
 
     centres: Centres
     edge: float  # the squared distance that 99% of the training rows are within
 
     @classmethod
-    def of(cls, training: TrainingSet) -> "Region":
+    def of(cls, training: TrainingSet) -> "TrustedRegion":
         picks = training.leading(MOST_FEATURES)
         x = training.pilot @ picks
         count, width = x.shape
