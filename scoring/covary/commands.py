@@ -15,7 +15,7 @@ from covary.prediction import archive, lab
 from covary.prediction.bias import AT_LIMIT
 from covary.prediction.lab import LabOutcome, LogEntry
 from covary.state.draft import Draft, lab_parts
-from covary.state.overrides import Command
+from covary.state.overrides import AUTOMATIC, Command
 from covary.state.stored import State
 
 MAX_TEXT = 500
@@ -130,7 +130,7 @@ def expire(model: Engine, state: State, now: float) -> State:
     """Return the tags whose outage has lapsed."""
     for name, expiry in state.overrides.out_of_service.items():
         if expiry <= now:
-            lapsed = Command(action="return", name=name, who="covary", when=now, note="the outage expired")
+            lapsed = Command(action="return", name=name, who=AUTOMATIC, when=now, note="the outage expired")
             state = _logged(_draft(model, state), lapsed)
     return state
 

@@ -30,7 +30,7 @@ from covary.rows import Mark, Reason, Results, Rows
 from covary.schema import Schema
 from covary.state import memory
 from covary.state.handover import Handover
-from covary.state.overrides import Command, Overrides
+from covary.state.overrides import AUTOMATIC, Command, Overrides
 from covary.state.stored import LabHistory, State
 
 PREDICT_ROWS = 2048  # per run of the graph, so that its intermediate arrays stay in cache
@@ -115,7 +115,7 @@ class Engine:
                 after = self.with_confirmed_region(after)
             pieces.append(results)
             state, start = after, stop
-        return Results._make(map(np.concatenate, zip(*pieces, strict=True))), state
+        return Results.joined(pieces), state
 
     def with_confirmed_region(self, state: State) -> State:
         """Take in the region that the unit has moved to, if the lab has confirmed every estimate there."""
@@ -296,7 +296,7 @@ class Engine:
 
 
 def _own_acceptance(note: str) -> Command:
-    return Command(action="accept_normal", name="", who="covary", when=time.time(), note=note)
+    return Command(action="accept_normal", name="", who=AUTOMATIC, when=time.time(), note=note)
 
 
 # Most calls have the same few sizes, and making these would be a fifth of a one-row call. Kernels only read them.

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.engine import Engine
-from covary.rows import ALERTS, CHANGED, Mark, Reason, Results, Rows, fault_name, reason_names
+from covary.rows import ALERTS, CHANGED, SENSOR_FAULTS, Mark, Reason, Results, Rows, fault_name, reason_names
 
 MOST_TAGS = 5
 SUSPECT, UPSET, ACCEPTANCE = "suspect", "upset", "acceptance"
 _COLLINEARITY, _EXTRAPOLATION = range(len(ALERTS))
-_FAILED = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,8 @@ def _changes(model: Engine, results: Results, row: int) -> Iterator[_Change]:
     if marks & Mark.UPSET_ENDED:
         yield _Change(UPSET, False, _ending(results, row), [])
     if marks & Mark.ACCEPTED:
-        yield _Change(ACCEPTANCE, True, "stood_long_enough", np.flatnonzero(results.suspects[row] & _FAILED).tolist())
+        accepted = np.flatnonzero(results.suspects[row] & SENSOR_FAULTS).tolist()
+        yield _Change(ACCEPTANCE, True, "stood_long_enough", accepted)
 
 
 def _event(model: Engine, rows: Rows, results: Results, row: int, change: _Change) -> Event:
@@ -131,7 +131,7 @@ def _why_extrapolating(model: Engine, results: Results, row: int) -> tuple[str, 
 def _why_violated(results: Results, row: int) -> tuple[str, list[int]]:
     if results.reasons[row] & Reason.PROCESS_UPSET:
         return "process_upset", _leading(results, row)
-    blamed = [j for j in _by_contribution(results, row) if results.suspects[row, j] & _FAILED]
+    blamed = [j for j in _by_contribution(results, row) if results.suspects[row, j] & SENSOR_FAULTS]
     return ("sensor_fault", blamed) if blamed else ("small_lasting_violation", _leading(results, row))
 
 

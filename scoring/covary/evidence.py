@@ -1,17 +1,15 @@
 """How a live model and a candidate did on the same rows, whether those came from files or from a shadow run."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covary.arrays import Floats, Ints
 from covary.names import listing
-from covary.rows import ALERTS, Reason, Results, Rows, Status
+from covary.rows import ALERTS, STATUS_NAMES, Reason, Results, Rows, Status
 from covary.schema import Schema
 
-COUNTED = (*(status.name.lower() for status in Status), *ALERTS, "alert", "suspect", "doubt")
+COUNTED = (*STATUS_NAMES, *ALERTS, "alert", "suspect", "doubt")
 # A model has no say in these, and one tag that is always absent would hide every other suspect.
 _JUDGED = np.uint8(0xFF & ~int(Reason.MISSING | Reason.BAD_QUALITY | Reason.STALE | Reason.OUT_OF_SERVICE))
 # A model's own reasons to call a row uncertain, beside its alerts and suspects. Warming up passes by itself.
@@ -46,10 +44,6 @@ def accuracy(pairs: Floats) -> tuple[Floats, Floats]:
     """Each model's RMS error, and the share of the results inside its interval."""
     lab, value, low, high = pairs[:, :1], pairs[:, 1::3], pairs[:, 2::3], pairs[:, 3::3]
     return np.sqrt(np.mean((value - lab) ** 2, axis=0)), np.mean((low <= lab) & (lab <= high), axis=0)
-
-
-def chosen(rows: Rows, which: NDArray[Any]) -> Rows:
-    return Rows._make(None if part is None else part[which] for part in rows)
 
 
 class Translation:

@@ -84,14 +84,14 @@ class Expression:
                 return self._compare(node, evaluate)
             case ast.UnaryOp() | ast.BinOp():
                 if type(node.op) not in _OPERATORS:
-                    raise ValueError(f"Operator '{type(node.op).__name__}' does not exist in expression '{self.text}'")
+                    raise ValueError("only +, -, *, / and ** calculate")
                 operands = [node.operand] if isinstance(node, ast.UnaryOp) else [node.left, node.right]
                 return _OPERATORS[type(node.op)](*map(evaluate, operands))
             case ast.Call():
                 if (name := ast.unparse(node.func)) not in _FUNCTIONS:
-                    raise ValueError(f"Function '{name}' not defined, for expression '{self.text}'.")
+                    raise ValueError(f"there is no function {name!r}; use {', '.join(_FUNCTIONS)}")
                 return _FUNCTIONS[name](*map(evaluate, [*node.args, *node.keywords]))  # a keyword is refused below
-        raise ValueError(f"Sorry, {type(node).__name__} is not available in this evaluator")
+        raise ValueError(f"{ast.unparse(node)!r} is not a number, name, calculation, comparison or function")
 
     def _name(self, node: ast.Name) -> str:
         return str(self._quoted.get(node.id, node.id))

@@ -278,10 +278,11 @@ def judge(
             stopped, zeroed = rows.stopped[i] and not _untold(rules, flags), zeroed_share(rules, row.values)
             # A plant that stands still may rest, and its flows read 0; but its times go on, and not all tags are flows.
             dead = looping or ((resent and step < 0) or zeroed == 1 if stopped else resent or zeroed > 0.5)
-            bad = stopped or dead or (every > 0 and _too_few(rules, flags))
+            too_few = every > 0 and _too_few(rules, flags)
+            bad = stopped or dead or too_few
             if bad:
                 _skip_row(rules, memory, i, stopped, out, judged)
-                reasons |= NOT_RUNNING if stopped else every | TOO_FEW_TAGS * (every > 0 and _too_few(rules, flags))
+                reasons |= NOT_RUNNING if stopped else every | TOO_FEW_TAGS * too_few
                 reasons |= DEAD_FEED * dead | REPEATED * looping
                 feed.settled = -1.0
                 if stopped and step > 0:

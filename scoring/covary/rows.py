@@ -1,19 +1,22 @@
 """What goes into the engine and what comes out: n rows, m tags, t targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from covary.arrays import Bools, Bytes, Floats
+from covary.arrays import Bools, Bytes, Floats, Ints
 
 
 class Status(IntEnum):
     GOOD = 0
     UNCERTAIN = 1
     BAD = 2
+
+
+STATUS_NAMES = tuple(status.name.lower() for status in Status)
 
 
 class Reason(IntFlag):
@@ -45,6 +48,10 @@ class Reason(IntFlag):
     UNCONFIRMED = 1 << 23
     LAB_OVERDUE = 1 << 24
     SENSOR_OR_PROCESS = 1 << 25
+
+
+SENSOR_FAULTS = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)  # a tag has a value, and it is found wrong
+BEHIND_CLOCK = int(Reason.REPEATED | Reason.OUT_OF_ORDER)  # such a row leaves its unit's clock where it was
 
 
 class Cause(IntEnum):
@@ -95,6 +102,9 @@ class Rows(NamedTuple):
     def part(self, start: int, stop: int | None) -> "Rows":
         return Rows._make(None if field is None else field[start:stop] for field in self)
 
+    def chosen(self, which: Bools | Ints) -> "Rows":
+        return Rows._make(None if field is None else field[which] for field in self)
+
 
 class Results(NamedTuple):
     """One answer per row. Every field is C-contiguous, with rows first."""
@@ -127,3 +137,10 @@ class Results(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Results":
         return Results._make(field[start:stop] for field in self)
+
+    def chosen(self, which: Bools | Ints) -> "Results":
+        return Results._make(field[which] for field in self)
+
+    @staticmethod
+    def joined(parts: Iterable["Results"]) -> "Results":
+        return Results._make(map(np.concatenate, zip(*parts, strict=True)))

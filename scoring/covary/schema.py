@@ -14,20 +14,22 @@ from covary.bundle.manifest import Manifest
 from covary.errors import InputError
 from covary.expressions import Expression
 from covary.names import folded, match
-from covary.rows import ALERTS, Results, Status, reason_names
+from covary.rows import ALERTS, STATUS_NAMES, Results, reason_names
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
-_STATUS_NAMES = np.array([status.name.lower() for status in Status], dtype=object)
+_STATUS_NAMES = np.array(STATUS_NAMES, dtype=object)
 _ROW_COLUMNS = ("status", "reason", *ALERTS, *(f"{kind}_alert" for kind in ALERTS), "suspect")
+_PER_TARGET = ("", ".raw", ".low", ".high", ".status")
 _PLANT_COLUMNS = ("process_change", "drift")
 VERSION_COLUMN = "model_version"
+# The ending of each column that every tag has, and its field in `Results`.
 PER_TAG = {
     "corrected": "corrected",
     "contribution": "contributions",
     "excess": "excess",
     "offset": "offsets",
     "probability": "probabilities",
-}  # the ending of each such column, and its field in `Results`
+}
 
 
 class Schema:
@@ -44,7 +46,7 @@ class Schema:
         self._positions |= {tag.live_name: j for j, tag in enumerate(manifest.tags) if tag.live_name}
         self._positions |= {name: j for j, name in enumerate(self.tags)}
         self._folded = {folded(name) for name in self._positions}
-        per_target = [f"{name}{part}" for name in self.targets for part in ("", ".raw", ".low", ".high", ".status")]
+        per_target = [f"{name}{part}" for name in self.targets for part in _PER_TARGET]
         per_tag = [f"{name}.{part}" for part in PER_TAG for name in self.tags]
         taken = {*_ROW_COLUMNS, *per_tag}
         targets = [_unused_name(name, taken) for name in per_target]
@@ -119,8 +121,8 @@ class Schema:
 
     def target_column(self, target: str, part: str = "") -> str:
         """The result column of a target, or of its `.raw`, `.low`, `.high` or `.status`."""
-        offset = ("", ".raw", ".low", ".high", ".status").index(part)
-        return self.column_names[len(_ROW_COLUMNS) + 5 * self.targets.index(target) + offset]
+        first = len(_ROW_COLUMNS) + len(_PER_TARGET) * self.targets.index(target)
+        return self.column_names[first + _PER_TARGET.index(part)]
 
     def columns(self, results: Results) -> dict[str, NDArray[Any]]:
         """Every result column by name. Text columns are object arrays."""

@@ -15,13 +15,13 @@ class AlertRule(Struct):
 
 class Alert(Struct):
     on: float
-    count: float  # rows in a row that speak for a change
+    count: float  # consecutive rows that speak for a change
     hold: float  # the off-delay that its recent raises have earned
 
 
 @inline_subroutine
 def update_alert(rule: AlertRule, alert: Alert, index: float) -> int:
-    """Returns +1 if the alert was raised by this row, -1 if it cleared. A NaN index changes nothing."""
+    """Returns +1 if the alert was raised by this row, -1 if it cleared. A NaN index does neither."""
     turning = index < 1 - rule.deadband if alert.on else index > 1
     alert.count = alert.count + 1 if turning else 0
     if alert.count < (max(rule.off_delay, alert.hold) if alert.on else rule.on_delay):

@@ -18,8 +18,8 @@ class Clock(Struct):
     time: float  # of the latest row
     timed: float  # 1 if that was given, and not counted
     slot_time: float  # of its slot on the grid of periods
-    behind: float  # rows in a row that came out of order, and the time of the last of them
-    behind_time: float
+    behind: float  # consecutive rows that came out of order
+    behind_time: float  # of the last of them
 
 
 @inline_subroutine

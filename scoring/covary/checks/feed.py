@@ -24,8 +24,8 @@ class Feed(Struct):
     pace: float = 1.0  # running mean of the squared moves
     slow_pace: float = 1.0
     time: float = -math.inf  # of the last row received
-    rewound_from: float = -math.inf  # when time last went back: the time before, and the checksum of the row after
-    rewound_checksum: float
+    rewound_from: float = -math.inf  # the time from which the rows last went back
+    rewound_checksum: float  # of the row that did so
     looped: float  # rows since it went back in just the same way again
     judged: float  # 1 if the row before was judged
     settled: float  # rows since the lag history last restarted

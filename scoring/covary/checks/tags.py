@@ -54,7 +54,7 @@ class TagRule(Struct):
     update_ratio: float
 
 
-class Sensor(Struct):
+class TagMemory(Struct):
     """What is remembered of one tag."""
 
     raw: float = math.nan  # last value received
@@ -116,7 +116,7 @@ def tag_rule(tag: Tag, deciding: bool, wander: float) -> Records[TagRule]:
 def check_tags(
     rules: Records[TagRule],
     sentinels: Floats,
-    sensors: Records[Sensor],
+    sensors: Records[TagMemory],
     row: Reading,
     z: Floats,
     jumps: Floats,

@@ -6,15 +6,17 @@ from covary._numba.jit import inline_subroutine, subroutine
 from covary._numba.linalg import add_scaled, copy
 from covary._numba.structs import Records
 from covary.arrays import Floats
-from covary.checks.tags import Sensor
-from covary.monitor.decoder import derivative, evaluate
+from covary.checks.tags import TagMemory
+from covary.monitor.decoder import derivative, evaluate_at
 from covary.monitor.faults import sensor_share
 from covary.monitor.following import refresh_limits
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS, Hypothesis
 from covary.monitor.memory import ACCEPTED, FORMER, FORMER_LEVEL, MEANS, MOST_CENTRES, RECENT, ROWS, Scratch, Watch
 from covary.monitor.parameters import MEAN_VARIANCE, ROW_VARIANCE, Monitor
 
-RECENT_GAIN, RANGE_STEP, SURE = 0.03, 0.1, 0.9
+RECENT_GAIN = 0.03  # of the running means that are kept while an alert stands
+RANGE_STEP = 0.1  # the share of itself by which a tag's recent range may grow on one row
+SURE = 0.9  # the probability above which a sensor is plainly noisy or stuck
 RECENT_SPREADS, FAULT_MARGIN = 3.0, 1.3  # what an accepted spread, or an accepted move of an unbacked tag, tolerates
 RESTING_MARGIN = 3.0  # times the rows for which a tag has stood still
 
@@ -32,18 +34,12 @@ def note_recent(seen: Watch, row: Floats, pulls: Floats) -> None:
     for j in range(len(row)):
         tag, normal, rows = seen.scales[j], seen.normal[j, 0], seen.standing[0].rows
         if first:
-            tag.recent_mean, tag.recent_variance, tag.recent_low, tag.recent_high = (
-                pulls[j],
-                0.0,
-                normal.low,
-                normal.high,
-            )
+            tag.recent_mean, tag.recent_variance = pulls[j], 0.0
+            tag.recent_low, tag.recent_high = normal.low, normal.high
         # Bounded steps, so that a glitch of a few rows does not become normal.
         most = 3 * math.sqrt(tag.recent_variance) + tag.limit if rows * RECENT_GAIN > 0.2 else math.inf
-        change, step = (
-            min(max(pulls[j] - tag.recent_mean, -most), most),
-            RANGE_STEP * (tag.recent_high - tag.recent_low),
-        )
+        change = min(max(pulls[j] - tag.recent_mean, -most), most)
+        step = RANGE_STEP * (tag.recent_high - tag.recent_low)
         tag.recent_mean += max(RECENT_GAIN, 1 / rows) * change
         tag.recent_variance += RECENT_GAIN * (
             min(change**2, 9 * tag.recent_variance + tag.limit**2) - tag.recent_variance
@@ -58,7 +54,7 @@ def _calm(head: Hypothesis) -> None:
 
 
 @subroutine
-def keep_for_undo(seen: Watch, sensors: Records[Sensor]) -> None:
+def keep_for_undo(seen: Watch, sensors: Records[TagMemory]) -> None:
     for part in range(3):
         copy(seen.channels[MEANS + part], seen.channels[FORMER + part])
     copy(seen.beam.channels[0, LEVEL], seen.channels[FORMER_LEVEL])
@@ -84,7 +80,13 @@ def accept_region(monitor: Monitor, seen: Watch) -> None:
 
 @subroutine
 def accept(
-    monitor: Monitor, seen: Watch, sensors: Records[Sensor], outside: bool, least_age: float, time: float, s: Scratch
+    monitor: Monitor,
+    seen: Watch,
+    sensors: Records[TagMemory],
+    outside: bool,
+    least_age: float,
+    time: float,
+    s: Scratch,
 ) -> bool:
     """A steady offset of a tag that the others explain becomes that tag's accepted offset, so estimates do not step.
     All else moves the level and widens the spreads; and if the plant is `outside` its region, that grows.
@@ -105,8 +107,7 @@ def accept(
         if sensors[j].run >= max(rule.frozen_rows, sensors[j].may_rest) and not contradicted:
             sensors[j].may_rest, unchecked = RESTING_MARGIN * sensors[j].run, unchecked or not rule.redundant
         seen.suspicions[j].named, seen.suspicions[j].slow_offset = 0.0, 0.0
-    copy(beam.rows[0], s.point.z)
-    evaluate(monitor.rel, s.point)
+    evaluate_at(monitor.rel, beam.rows[0], s.point)
     for f in range(int(beam.heads[0].faults)):
         fault = beam.faults[0, f]
         j, size = int(fault.tag), fault.offset * fault.size
@@ -140,7 +141,7 @@ def accept(
 
 
 @subroutine
-def undo(monitor: Monitor, seen: Watch, sensors: Records[Sensor], s: Scratch) -> None:
+def undo(monitor: Monitor, seen: Watch, sensors: Records[TagMemory], s: Scratch) -> None:
     """Back to before the last acceptance. What it took in is then met as a sudden change."""
     progress, own = seen.progress[0], seen.beam.channels[0]
     for part in range(3):
@@ -155,6 +156,5 @@ def undo(monitor: Monitor, seen: Watch, sensors: Records[Sensor], s: Scratch) ->
     progress.centres, progress.undoable, progress.live = progress.former_centres, 0.0, 1.0
     progress.accepted_at = 0.0
     _calm(seen.beam.heads[0])
-    copy(seen.beam.rows[0], s.point.z)
-    evaluate(monitor.rel, s.point)
+    evaluate_at(monitor.rel, seen.beam.rows[0], s.point)
     refresh_limits(monitor, seen, s)

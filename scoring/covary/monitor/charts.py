@@ -46,6 +46,12 @@ def shift(monitor: Monitor, seen: Watch, mean: Floats) -> float:
 
 
 @inline_subroutine
+def resting_level(monitor: Monitor) -> float:
+    settings = monitor.settings[0]
+    return REST * min(settings.residuals, settings.smoothed, settings.dynamic)
+
+
+@inline_subroutine
 def update_charts(
     monitor: Monitor, seen: Watch, head: Hypothesis, own: Floats, row: Floats, follows: bool, room: float, out: Floats
 ) -> None:
@@ -69,7 +75,7 @@ def update_charts(
         for c in range(len(row) if nearer > 0 and instant < settings.instant else 0):  # the row is back at its level
             mean[c] *= math.sqrt(WIND_UP * settings.shifted / shifted)
         shifted = WIND_UP * settings.shifted
-    rest = REST * min(r, settings.smoothed, settings.dynamic)
+    rest = resting_level(monitor)
     smoothed_span, dynamic_span = settings.smoothed - rest, settings.dynamic - rest
     head.smoothed = min(keep * head.smoothed + (1 - keep) * instant, rest + WIND_UP * smoothed_span)
     if follows:

@@ -118,8 +118,7 @@ def _complete(
 ) -> Floats:
     costs, weights = np.empty(len(rows)), np.ones(len(point.e))
     for i in range(len(rows)):
-        copy(rows[i], point.z)
-        evaluate(rel, point)
+        evaluate_at(rel, rows[i], point)
         costs[i] = solve(rel, point, free, weights, steps, tolerance, work)
         copy(point.z, rows[i])
     return costs
@@ -129,8 +128,7 @@ def _complete(
 def _residuals(rel: Relation, rows: Floats, point: Point) -> Floats:
     out = np.empty((len(rows), len(point.e)))
     for i in range(len(rows)):
-        copy(rows[i], point.z)
-        evaluate(rel, point)
+        evaluate_at(rel, rows[i], point)
         copy(point.e, out[i])
     return out
 
@@ -164,6 +162,12 @@ def evaluate(rel: Relation, point: Point) -> None:
         for k in range(len(point.net)):
             point.active[k] = _tanh(point.net[k])
         add_product(point.active, rel.outer, point.e)
+
+
+@inline_subroutine
+def evaluate_at(rel: Relation, row: Floats, point: Point) -> None:
+    copy(row, point.z)
+    evaluate(rel, point)
 
 
 @inline_subroutine

@@ -1,4 +1,4 @@
-"""One row against the relation: the hypotheses' update, and what they say together. See docs/monitor.md."""
+"""One row against the relation: the hypotheses' update, and what they say together. See docs/methods/monitor.md."""
 
 import math
 
@@ -7,7 +7,7 @@ from covary._numba.linalg import add_scaled, any_set, copy, dot
 from covary.arrays import Bytes, Floats
 from covary.checks.tags import ABSENT, INCONSISTENT, SPIKE, Reading
 from covary.monitor.charts import STATISTICS
-from covary.monitor.decoder import copy_point, evaluate, factorise, move
+from covary.monitor.decoder import copy_point, evaluate, evaluate_at, factorise, move
 from covary.monitor.faults import Fault, begin, sensor_share
 from covary.monitor.following import (
     GRADUAL_ROWS,
@@ -49,7 +49,7 @@ TEMPER, RIVAL_TEMPER = 1.5, 3.0  # a model never fits exactly, so its log odds a
 RIVAL_MEMORY = 0.8  # and its misfit lasts, so between them the same evidence must not count row after row
 SPIKE_ROWS = 12  # a second spike within so many is no lone one
 SOME_SENSOR, THIS_SENSOR = 0.6, 0.15  # a tag is named once a fault is this likely, and this likely to be its own
-RULED_OUT = 0.01  # a kind of fault that is less likely
+RULED_OUT = 0.01  # the probability below which a kind of fault is ruled out
 HABIT_GAIN, HABIT_MEMORY, SWING_MEMORY = 0.3, 0.9998, 0.99
 OFFSET, DRIFT, NOISE, STUCK = (int(cause) for cause in (Cause.OFFSET, Cause.DRIFT, Cause.NOISE, Cause.STUCK))
 
@@ -68,8 +68,7 @@ def diagnose(
     if not progress.live:
         _resume(monitor, seen, s)
     if progress.rows % LIMIT_ROWS == 0:
-        copy(beam.rows[0], s.point.z)
-        evaluate(monitor.rel, s.point)
+        evaluate_at(monitor.rel, beam.rows[0], s.point)
         for j in range(len(flags)):
             seen.normal[j, 0].tolerance *= HABIT_MEMORY**LIMIT_ROWS
             seen.scales[j].swing *= SWING_MEMORY**LIMIT_ROWS
@@ -252,8 +251,7 @@ def repair(monitor: Monitor, seen: Watch, flags: Bytes, errors: Floats, s: Scrat
         errors[j] = monitor.rules[j].rebuild_error if flags[j] and monitor.rules[j].held else errors[j]
     if not count:
         return copy_point(s.measured, s.point)
-    copy(beam.rows[0], s.point.z)
-    evaluate(monitor.rel, s.point)
+    evaluate_at(monitor.rel, beam.rows[0], s.point)
     factorise(monitor.rel, s.point, s.free[:count], s.weights, s.work)
     for i in range(count):
         j, alone = s.free[i], dot(factor[i, : i + 1], factor[i, : i + 1])

@@ -100,9 +100,8 @@ def update_fault(fault: Fault, seen: float, variance: float, limit: float, still
         gain, slope_gain = size_var / spread, cross_var / spread
         fault.size, fault.slope = size + gain * miss, fault.slope + slope_gain * miss
         fault.size_var, fault.cross_var = size_var * (1 - gain), cross_var * (1 - gain)
-        fault.slope_var += (0.1 * SLOPE * size) ** 2 * (
-            fault.slope_var > 0 or not fault.unbacked
-        ) - slope_gain * cross_var
+        may_drift = fault.slope_var > 0 or not fault.unbacked
+        fault.slope_var += (0.1 * SLOPE * size) ** 2 * may_drift - slope_gain * cross_var
     fault.age, fault.last = fault.age + 1, seen
     fault.error = fault.offset * fault.size + (1 - fault.offset) * seen * power / (power + variance)
     fault.power += max(1 / fault.age, 0.15 if fault.offset > 0.5 else 0.07) * (fault.error**2 - fault.power)

@@ -7,8 +7,8 @@ level is split into the part that one tag explains, and the rest.
 import math
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import copy, dot, multiply
-from covary.monitor.decoder import evaluate
+from covary._numba.linalg import dot, multiply
+from covary.monitor.decoder import evaluate_at
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS
 from covary.monitor.jacobian import gradient, squared_norms
 from covary.monitor.likelihood import DISTURBED_ROWS, YOUNG_ROWS
@@ -16,9 +16,9 @@ from covary.monitor.memory import ACCEPTED, INNOVATIONS, MEANS, ROWS, Scratch, W
 from covary.monitor.parameters import INNOVATION_VARIANCE, MEAN_VARIANCE, Monitor
 from covary.monitor.search import LASTING_DEGREES, NEEDED, is_ordinary
 
-PRIOR_ROWS, SCALE_ROWS = 30, 200  # the trained spreads count for the first, and the present ones span the second
+PRIOR_ROWS, SCALE_ROWS = 30, 200  # rows that the trained spreads are worth, and over which the present ones are taken
 UPSET_GAIN = 0.05  # in an upset a tag's spread changes fast
-LIMIT_ROWS, GRADUAL_ROWS, SLOW_ROWS = 16, 4, 8  # between updates of the limits, and between the two searches
+LIMIT_ROWS, GRADUAL_ROWS, SLOW_ROWS = 16, 4, 8  # rows between updates of the limits, and between searches of each kind
 MEAN_SPREADS, ROW_SPREADS, MOST_WIDENING = 5.0, 4.0, 6.0  # a fault is so many of its tag's present spreads
 LEAST_DRIFT = 0.05  # variance of the level's drift along all channels alike, which a drifting tag must stand out from
 
@@ -84,8 +84,7 @@ def follow_level(monitor: Monitor, seen: Watch) -> None:
 def _pull_on_leader(monitor: Monitor, seen: Watch, s: Scratch) -> None:
     """Into `s.pulls`: the Jacobian at the leader's row times the weighted `s.deviation`."""
     if len(s.point.nodes):
-        copy(seen.beam.rows[0], s.point.z)
-        evaluate(monitor.rel, s.point)
+        evaluate_at(monitor.rel, seen.beam.rows[0], s.point)
     multiply(s.deviation, s.deviation_weights, s.weighted)
     gradient(monitor, s.point, s.weighted, s.pulls)
 

@@ -20,17 +20,18 @@ from covary.monitor.parameters import CARRY_OVER, Monitor
 from covary.monitor.region import factor_index, second_excess
 
 DEGREES = 3.0  # of freedom, of the innovations' common scale
-VOLATILITY_GAIN, CALM = 0.15, 2.0  # a volatility below the second is no sign of a disturbed process
+VOLATILITY_GAIN = 0.15
+CALM = 2.0  # a lower volatility is no sign of a disturbed process
 LOG_OUTLIER = -2.0  # chance that some one tag has a wild row
 LOG_UPSET, LOG_UPSET_ROW = -3.0, -0.5  # what it costs to put a fault down to the process, and to stay upset
-WORTH_A_SEARCH = 14.0  # cost that one tag would remove
+WORTH_A_SEARCH = 14.0  # a row is searched for new faults if one tag alone would remove this much of its cost
 # Failures are independent of the process, so a fault that begins together with a disturbance is probably part of it.
 # Log odds for that: beforehand; per log of volatility; per row of a new alert, or of erratic company; and when sure.
 COINCIDENCE, PER_VOLATILITY, PER_ALERT_ROW, PER_ERRATIC_ROW, SETTLED = -3.0, 3.0, 1.5, 4.0, 5.0
 NEW_ROWS, YOUNG_ROWS, DISTURBED_ROWS = 6, 30, 50
 IN_UPSET, PER_SWING = 8.0, 2.0  # during an upset, a fault must be so many innovations, and so many of the tag's swings
 RELEASE = 0.75  # of its limit: a smaller fault no longer matters
-AGEING_ROWS = 300  # by which a plant that wanders may have made a small offset by itself
+AGEING_ROWS = 300  # in so many rows, a plant that wanders may have made a small offset by itself
 
 
 class Moment(NamedTuple):

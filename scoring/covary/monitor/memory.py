@@ -24,8 +24,8 @@ class Progress(Struct):
     rows: float  # judged so far
     live: float  # hypotheses; 0 until they have been made from the suspicions
     quiet: float  # rows in a row on which no tag was in doubt
-    centres: float  # accepted so far, and before the last acceptance
-    former_centres: float
+    centres: float  # operating points accepted so far
+    former_centres: float  # the same, before the last acceptance
     accepted_at: float  # `rows` at the last acceptance; 0 for none
     undoable: float  # 1 if the last acceptance can be undone
 
@@ -57,12 +57,12 @@ class TagScale(Struct):
     limit: float  # the least sudden fault that matters now
     swing: float  # squared size of its latest part in an upset, fading
     peak: float  # of the fault for which it is named
-    reading: float
+    reading: float  # on the last row, standardised
     spiked_at: float = -np.inf  # the `Progress.rows` of its last spike
     unseen: float  # rows for which it has been rebuilt
-    recent_mean: float  # of that error, and the tag's extremes, while an alert stands
+    recent_mean: float  # of its error given the others, while an alert stands
     recent_variance: float
-    recent_low: float
+    recent_low: float  # its extremes in that time
     recent_high: float
 
 
@@ -74,7 +74,7 @@ class TagNormal(Struct):
     tolerance: float  # errors of this size are its habit
     offset: float  # what the last acceptance added to its accepted offset
     since: float  # when an acceptance last did so
-    may_rest: float  # see `covary.checks.tags.Sensor`, before the last acceptance
+    may_rest: float  # see `covary.checks.tags.TagMemory`, before the last acceptance
 
 
 class Watch(NamedTuple):

@@ -24,7 +24,7 @@ LOG_ONSET, LOG_ONSET_WANDERING = -12.0, -14.0  # that a given tag fails on a giv
 SLOW_DRIFTS = 11.0  # an offset under so many drift allowances is within what the plant does by itself
 
 
-class Settings(Struct):
+class MonitorSettings(Struct):
     """`Limits`, and what the checks need to know of the model."""
 
     instant: float
@@ -79,7 +79,7 @@ class MonitorArrays:
 
 
 class Monitor(NamedTuple):
-    settings: Records[Settings]  # (1,)
+    settings: Records[MonitorSettings]  # (1,)
     alerting: Records[AlertRule]  # (1,)
     rules: Records[TagRule]  # (m,)
     sentinels: Floats  # (m, codes) padded with NaN
@@ -102,7 +102,7 @@ def sudden_limit(rebuild_error: float, largest_move: float, drift_allowance: flo
 
 
 def level_rates(limits: Limits) -> tuple[float, float]:
-    """`Settings.level_gain` and `level_prior`. A plant that has not wandered yet is followed too, but slowly."""
+    """`MonitorSettings.level_gain` and `level_prior`. A plant that has not wandered yet is followed too, but slowly."""
     if not limits.memory:
         return 0.0, np.inf
     return (1 / 50, 5.0) if limits.drift_allowance else (1 / 1500, 500.0)
@@ -118,7 +118,7 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
     tags, limits, r = manifest.tags, manifest.limits, learned.weights.shape[1]
     gain, prior = level_rates(limits)
     wander = SLOW_DRIFTS * limits.drift_allowance
-    settings = Settings.array(
+    settings = MonitorSettings.array(
         1,
         **limits.model_dump(exclude={"drift_allowance"}),
         log_onset=log_onset(limits),

@@ -5,8 +5,8 @@ import math
 from covary._numba.jit import inline_subroutine, subroutine
 from covary._numba.linalg import add_scaled, copy, dot, multiply, weighted_dot
 from covary.arrays import Floats
-from covary.monitor.charts import REST, shift, squared_deviation
-from covary.monitor.decoder import STEPS, TOLERANCE, copy_point, derivative, evaluate, move, rebuild, solve
+from covary.monitor.charts import resting_level, shift, squared_deviation
+from covary.monitor.decoder import STEPS, TOLERANCE, copy_point, derivative, evaluate_at, move, rebuild, solve
 from covary.monitor.faults import begin, log_size_prior
 from covary.monitor.hypotheses import (
     LEVEL,
@@ -75,8 +75,7 @@ def find_candidates(monitor: Monitor, row: Floats, depth: int, degrees: float, s
     The best few sets of each size up to `depth` go to `s.candidates`. Returns their number.
     """
     rel, point, trial, found, weights = monitor.rel, s.point, s.trial, s.candidates, s.deviation_weights
-    copy(row, point.z)
-    evaluate(rel, point)
+    evaluate_at(rel, row, point)
     copy(s.deviation, point.e)
     known, count, q, curved = list_free(s.parent, 0, s), 0, len(weights), len(point.net) > 0
     cost = found.costs[MOST_CANDIDATES] = solve(rel, point, s.free[:known], weights, STEPS, TOLERANCE, s.work)
@@ -174,7 +173,7 @@ def admit_lasting_faults(monitor: Monitor, seen: Watch, count: int, slow: bool, 
         if within and (slow or is_ordinary(found.costs[i], dimensions)):
             explained = True
             if child.upset and child.volatility < CALM:  # the alert was this fault's
-                rest = REST * min(settings.residuals, settings.smoothed, settings.dynamic)
+                rest = resting_level(monitor)
                 child.smoothed, child.dynamic, child.upset, child.index = rest, rest, 0.0, 0.0
             if not child.upset:
                 progress.live = admit(beam, int(progress.live), s.children, 0)
@@ -193,8 +192,7 @@ def is_ordinary(cost: float, dimensions: float) -> bool:
 def _take_out(monitor: Monitor, seen: Watch, j: int, size: float, slow: bool, s: Scratch) -> float:
     """Rewrite the first child as if tag j had been off by `size` for a while. Returns the log prior of that."""
     children, point, tag, rule = s.children, s.point, seen.scales[j], monitor.rules[j]
-    copy(children.rows[0], point.z)
-    evaluate(monitor.rel, point)
+    evaluate_at(monitor.rel, children.rows[0], point)
     copy(point.e, s.direction)
     s.free[0], s.shifts[0] = j, -size
     move(monitor.rel, point, s.free[:1], s.shifts)

@@ -10,8 +10,8 @@ from covary._numba.structs import Records
 from covary.prediction.position import Place
 from covary.state.stored import LabHistory
 
-_PAGE_ROWS = 128  # are compressed at a time
-_PAGE = struct.Struct("<II")  # before each: its rows and its bytes
+_PAGE_ROWS = 128  # predictions are compressed in pages of at least so many
+_PAGE = struct.Struct("<II")  # a page's header: its rows and its bytes
 
 
 class Prediction(Place):

@@ -66,11 +66,11 @@ class TargetRule(Struct):
     resolution: float  # of stored predictions: a power of two, which lets them compress
 
 
-class Sample(Prediction, Position):
+class MatchedResult(Prediction, Position):
     """A lab result, with the prediction for its row."""
 
     value: float
-    frozen: float  # it was entered while the bias was
+    frozen: float  # 1 if the bias was frozen when it was entered
     separate: float  # seconds between two samples that are surely not one
     doubt: float  # the least `Bias.doubt` that it meets
     surprising: float
@@ -283,7 +283,7 @@ def _decay(table: Floats, k: int, kept: float, variance: float) -> None:
 
 
 @subroutine
-def _local(rule: TargetRule, table: Floats, then: Sample) -> int:
+def _local(rule: TargetRule, table: Floats, then: MatchedResult) -> int:
     """The coefficient that takes a lasting change at this sample. A new region replaces the one longest unused."""
     if then.settled and then.settled == table[KEY, UPSET]:  # what that upset taught now holds for good
         table[MEAN, SLOW] += table[MEAN, UPSET]
@@ -311,7 +311,7 @@ def _local(rule: TargetRule, table: Floats, then: Sample) -> int:
 
 
 @subroutine
-def _learn(rule: TargetRule, own: Filter, then: Sample, error: float, usual: float, step: float) -> None:
+def _learn(rule: TargetRule, own: Filter, then: MatchedResult, error: float, usual: float, step: float) -> None:
     """The Kalman filter's time and measurement updates. `step` is the size of one that the results have shown."""
     bias, table = own
     elapsed, scatter = max(then.tick - bias.tick, 0.0), rule.noise + rule.fading
@@ -350,7 +350,7 @@ def _learn(rule: TargetRule, own: Filter, then: Sample, error: float, usual: flo
 
 
 @subroutine
-def update(rule: TargetRule, own: Filter, then: Sample) -> bool:
+def update(rule: TargetRule, own: Filter, then: MatchedResult) -> bool:
     """Take in a result. Returns whether it is plausible."""
     bias, value = own.bias, then.value
     if not rule.minimum <= value <= rule.maximum or (rule.log and value <= 0):

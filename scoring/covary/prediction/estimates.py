@@ -6,8 +6,8 @@ from typing import NamedTuple
 from covary._numba.jit import entry_point, inline_subroutine
 from covary._numba.structs import Records
 from covary.arrays import Floats, Ints
-from covary.checks.clock import OUT_OF_ORDER, REPEATED, RESTART
-from covary.judge import BAD, GOOD, UNCERTAIN, UNCHECKED
+from covary.checks.clock import RESTART
+from covary.judge import ACCEPTED, BAD, GOOD, UNCERTAIN, UNCHECKED
 from covary.prediction.archive import Prediction
 from covary.prediction.bias import (
     AT_LIMIT,
@@ -24,11 +24,10 @@ from covary.prediction.bias import (
 from covary.prediction.features import is_troubled, is_upset, strangeness, unmended
 from covary.prediction.lab import Feedback, LogEntry, absorb, correction
 from covary.prediction.position import TREND_ROWS, Space, locate, overreach
-from covary.rows import Mark, Reason, Results
+from covary.rows import BEHIND_CLOCK, Reason, Results
 from covary.state.memory import view
 
 BIAS_AT_LIMIT, UNCONFIRMED, LAB_OVERDUE = int(Reason.BIAS_AT_LIMIT), int(Reason.UNCONFIRMED), int(Reason.LAB_OVERDUE)
-ACCEPTED = int(Mark.ACCEPTED)
 OLDEST = 9.0  # the age past which an interval stops growing
 LAPSE = 0.1  # the age by which an interval that results had narrowed is the trained one again
 FORESEEN = 0.5  # the age that the trained interval allows for, being sized for the worst period of the history
@@ -137,7 +136,7 @@ def finish(
                 if unbacked:
                     out.reasons[i] |= unbacked
                     out.status[i] = UNCERTAIN
-                unsettled = rule.lagged > 0 and reasons & (REPEATED | OUT_OF_ORDER) > 0
+                unsettled = rule.lagged > 0 and reasons & BEHIND_CLOCK > 0
                 doubtful = troubled or unsettled or unbacked > 0 or variance > (HARMLESS * rule.error) ** 2
                 out.target_status[i, t] = UNCERTAIN if doubtful else GOOD
             work.ends[k + 1] = count

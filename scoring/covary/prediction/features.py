@@ -8,10 +8,8 @@ from covary.checks.clock import RESTART
 from covary.judge import BAD, CLEAR_CUT, COLLINEARITY, EXTRAPOLATION, PROCESS_UPSET, Judged
 from covary.prediction.lag_errors import Weights, note_gap, note_trust, past_variance, rebuilt_variance
 from covary.prediction.lags import LagPlan, push, read
-from covary.rows import Reason, Results
+from covary.rows import SENSOR_FAULTS, Results
 from covary.state.memory import view
-
-SENSOR_FOUND = int(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
 
 
 class Features(NamedTuple):
@@ -22,7 +20,7 @@ class Features(NamedTuple):
 @inline_subroutine
 def is_upset(reasons: int) -> bool:
     """Whether the tags have left their relation, and no sensor explains it."""
-    return bool(reasons & PROCESS_UPSET or (reasons & COLLINEARITY and not reasons & SENSOR_FOUND))
+    return bool(reasons & PROCESS_UPSET or (reasons & COLLINEARITY and not reasons & SENSOR_FAULTS))
 
 
 @inline_subroutine
@@ -34,7 +32,7 @@ def is_troubled(reasons: int) -> bool:
 @inline_subroutine
 def unmended(reasons: int, indices: Floats) -> float:
     """The collinearity index under an alert that repair has not mended; else 0."""
-    return float(indices[0]) if reasons & COLLINEARITY and not reasons & SENSOR_FOUND else 0.0
+    return float(indices[0]) if reasons & COLLINEARITY and not reasons & SENSOR_FAULTS else 0.0
 
 
 @inline_subroutine

@@ -15,7 +15,19 @@ from covary._numba.jit import inline_subroutine, kernel, subroutine
 from covary._numba.structs import Records
 from covary.arrays import Floats
 from covary.prediction.archive import Prediction
-from covary.prediction.bias import SIZE, Bias, Filter, Sample, TargetRule, age, bias_at, lasting, level, restart, update
+from covary.prediction.bias import (
+    SIZE,
+    Bias,
+    Filter,
+    MatchedResult,
+    TargetRule,
+    age,
+    bias_at,
+    lasting,
+    level,
+    restart,
+    update,
+)
 from covary.prediction.position import Position
 from covary.state.stored import LabHistory
 
@@ -47,7 +59,7 @@ class LabMemory(Position):
     horizon: float = -1.0  # the latest tick whose entry has left the log
 
 
-class LogEntry(Sample):
+class LogEntry(MatchedResult):
     kind: float  # 0 past the end of the log
     sampled_at: float
     outcome: float

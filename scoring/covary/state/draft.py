@@ -22,12 +22,8 @@ class Draft:
     """A copy of a state to change in place."""
 
     def __init__(self, state: State, rules: Records[TargetRule]) -> None:
-        self.layout, self.memory, self.labs, self.overrides = (
-            state.layout,
-            state.memory.copy(),
-            [*state.labs],
-            state.overrides,
-        )
+        self.layout, self.overrides = state.layout, state.overrides
+        self.memory, self.labs = state.memory.copy(), [*state.labs]
         self._state, self._rules = state, rules
 
     def part(self, name: str) -> Records[Any]:

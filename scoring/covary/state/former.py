@@ -7,7 +7,7 @@ from covary.prediction.bias import MEAN, SLOW, Bias
 from covary.state.draft import Draft, lab_parts
 from covary.state.layout import Layout
 from covary.state.memory import OVERLAP_ROWS
-from covary.state.overrides import Former, Standing
+from covary.state.overrides import Former, FormerTarget
 from covary.state.rebasing import centre, standing
 from covary.state.stored import State
 
@@ -31,11 +31,11 @@ def remember(state: State, draft: Draft, shifts: dict[str, float]) -> None:
         now = standing(memory, Bias.like(filters), tables)
         bias = now.bias if now.bias or memory.frozen else None
         apart = np.ptp(tables[: len(tables) // 2, MEAN, SLOW])
-        targets[name] = Standing(bias=bias, doubt=now.doubt, apart=apart, tick=memory.tick, level=0.0)
+        targets[name] = FormerTarget(bias=bias, doubt=now.doubt, apart=apart, tick=memory.tick, level=0.0)
     until = draft.part("newest")[0, 0].rows
     outgoing = Former(fit=old.fit, until=until, offsets=overrides.offsets, absorbed=overrides.absorbed, targets=targets)
 
-    def moved(name: str, was: Standing) -> Standing:
+    def moved(name: str, was: FormerTarget) -> FormerTarget:
         comparable = name in shifts and old.targets[name] == new.targets[name]
         level = was.level - shifts[name] if comparable and was.level is not None else None
         return was.model_copy(update={"level": level})

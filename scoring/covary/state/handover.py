@@ -25,7 +25,7 @@ from covary.state import format1, former, rebasing
 from covary.state.draft import Draft, lab_parts
 from covary.state.layout import Layout
 from covary.state.memory import OVERLAP_ROWS
-from covary.state.overrides import Command, Former
+from covary.state.overrides import AUTOMATIC, Command, Former
 from covary.state.stored import LabHistory, State
 
 # In chi-squared per row: the lead that moves an offset, that leaves no doubt, and that the training period gives.
@@ -50,7 +50,7 @@ class Handover:
         predict: Callable[[Floats], Floats] | None,
         weights: Weights,
         fresh: State,
-    ):
+    ) -> None:
         self._schema, self._learned, self._predict, self._fresh = schema, learned, predict, fresh
         self._rules, self._relation, self._weights = target_rules(schema.manifest), learned.relation(), weights
 
@@ -208,7 +208,7 @@ class Handover:
                 note = f"model {self._fresh.version} {'has' if amount else 'has not'} learned the offset of {total:.6g}"
                 note += "; that is a guess, so check it" * tie
                 decided = Command(
-                    action="accept_offset", name=name, who="covary", when=time.time(), value=total - amount, note=note
+                    action="accept_offset", name=name, who=AUTOMATIC, when=time.time(), value=total - amount, note=note
                 )
                 draft.overrides = draft.overrides.after(decided)
             draft.overrides = draft.overrides.with_offset(name, float(total - amount), float(amount))

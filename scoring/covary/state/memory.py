@@ -14,7 +14,7 @@ from covary.arrays import Floats, Ints
 from covary.checks.alerts import Alert
 from covary.checks.clock import Clock
 from covary.checks.feed import Feed
-from covary.checks.tags import Sensor
+from covary.checks.tags import TagMemory
 from covary.monitor.faults import Fault
 from covary.monitor.hypotheses import MOST_FAULTS, MOST_HYPOTHESES, Beam, Hypothesis
 from covary.monitor.memory import (
@@ -51,7 +51,7 @@ class Memory(NamedTuple):
     clock: Records[Clock]  # (1,)
     feed: Records[Feed]  # (1,)
     alerts: Records[Alert]  # (2,)
-    sensors: Records[Sensor]  # (m,)
+    sensors: Records[TagMemory]  # (m,)
     watch: Watch
     newest: Records[Newest]  # (1,)
     history: Floats  # a ring of repaired values for each input
@@ -62,7 +62,7 @@ class Memory(NamedTuple):
     tables: Floats
 
 
-_CLOCK, _FEED, _ALERT, _SENSOR = (k.dtype for k in (Clock, Feed, Alert, Sensor))
+_CLOCK, _FEED, _ALERT, _SENSOR = (k.dtype for k in (Clock, Feed, Alert, TagMemory))
 _PROGRESS, _STANDING, _SUSPICION = (k.dtype for k in (Progress, StandingAlert, Suspicion))
 _SCALE, _NORMAL, _HYPOTHESIS, _FAULT = (k.dtype for k in (TagScale, TagNormal, Hypothesis, Fault))
 _NEWEST, _SLOT, _DOUBT, _LAB, _BIAS = (k.dtype for k in (Newest, Slot, InputDoubt, LabMemory, Bias))
@@ -120,7 +120,7 @@ def fresh(schema: Schema, learned: MonitorArrays, version: str) -> tuple[Layout,
         "feed": (Feed.array(1, 1), one, ""),
         # So that a row scored by itself can alert.
         "alerts": (Alert.array(2, 1, count=manifest.alerting.on_delay - 1), ALERTS, ""),
-        "sensors": (Sensor.array(m, 1, z=typical[:, None]), tags, ""),
+        "sensors": (TagMemory.array(m, 1, z=typical[:, None]), tags, ""),
         "progress": (Progress.array(1, 1), one, fit),
         "standing": (StandingAlert.array(1, 1), one, ""),
         "suspicions": (Suspicion.array(m, 1), tags, ""),

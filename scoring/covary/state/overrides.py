@@ -5,6 +5,7 @@ from typing import Literal
 from covary.bundle.manifest import FrozenModel
 
 LOG_LENGTH = 50
+AUTOMATIC = "covary"  # `Command.who` of the commands that no person gave
 
 Action = Literal[
     "take_out",
@@ -32,7 +33,7 @@ class Command(FrozenModel):
     note: str = ""
 
 
-class Standing(FrozenModel):
+class FormerTarget(FrozenModel):
     """How one target stood when a model was replaced."""
 
     bias: float | None  # of the grade that was running; None if there was none to keep
@@ -49,7 +50,7 @@ class Former(FrozenModel):
     until: float  # `covary.prediction.lag_errors.Newest.rows` when it was replaced
     offsets: dict[str, float]
     absorbed: dict[str, float]
-    targets: dict[str, Standing]
+    targets: dict[str, FormerTarget]
 
 
 class Overrides(FrozenModel):

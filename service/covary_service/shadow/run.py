@@ -103,6 +103,5 @@ class ShadowRun:
     def _score(self, unit: ShadowUnit | None, batches: list[ScoredBatch]) -> None:
         if unit and batches:
             rows = joined_rows([call.rows for scored in batches for call in scored.batch.calls])
-            live = Results._make(map(np.concatenate, zip(*(scored.results for scored in batches), strict=True)))
-            unit.score(rows, live, self._totals)
+            unit.score(rows, Results.joined(scored.results for scored in batches), self._totals)
             batches.clear()

@@ -16,6 +16,7 @@ from covary.errors import InputError
 from covary.evidence import Evidence, Translation, intervals
 from covary.prediction.lab import LabOutcome
 from covary.rows import Results, Rows, Status
+from covary.state.overrides import AUTOMATIC
 from covary.state.stored import State
 
 MOST_PAIRS = 2000  # the latest, for each target
@@ -67,7 +68,7 @@ class ShadowUnit:
             self._state = commands.submit_lab(self._candidate, self._state, target, value, sampled_at)[1]
             self._pair(target, sampled_at, value)
         for command in state.overrides.log:
-            if command.who != "covary" and command not in self._followed.overrides.log:
+            if command.who != AUTOMATIC and command not in self._followed.overrides.log:
                 with suppress(InputError):  # it need not make sense for the candidate
                     self._state = commands.apply(self._candidate, self._state, command)
                 if command.action == "retract_lab" and command.name in self._shared and command.value is not None:
@@ -82,7 +83,7 @@ class ShadowUnit:
         self.latest = dict(zip(self._candidate.schema.targets, results.estimates[-1, :, 0].tolist(), strict=True))
         unseen = ~(self._recognisers[0](rows) | self._recognisers[1](own))
         evidence.learned_rows += int((~unseen).sum())
-        evidence.count(*(Results._make(field[unseen] for field in each) for each in (live, results)))
+        evidence.count(live.chosen(unseen), results.chosen(unseen))
         both: Sequence[tuple[Model, Results]] = ((self._live, live), (self._candidate, results))
         columns = [intervals(each, model.schema.targets.index(name)) for name in self._shared for model, each in both]
         table = np.column_stack([live.times, *columns])

@@ -8,8 +8,7 @@ import numpy as np
 from covary.arrays import Bools, Floats, Ints
 from covary.engine import Engine
 from covary.events import Event, events, explained
-from covary.prediction.features import SENSOR_FOUND
-from covary.rows import ALERTS, Reason, Results, Rows, Status
+from covary.rows import ALERTS, SENSOR_FAULTS, Reason, Results, Rows, Status
 from covary_training.evaluation.buckets import Buckets, Envelope
 from covary_training.evaluation.wording import grain, moment
 from covary_training.numerics.series import runs
@@ -27,7 +26,7 @@ class KeptRow(NamedTuple):
     @classmethod
     def of(cls, values: Floats, results: Results, row: int) -> "KeptRow":
         """Copies, since a view would keep the whole chunk alive."""
-        return cls(Rows(values[[row]]), Results._make(field[[row]] for field in results))
+        return cls(Rows(values[[row]]), results.chosen(np.array([row])))
 
 
 def gravity(sizes: Floats) -> Floats:
@@ -122,7 +121,7 @@ class AlertLog:
         self.statuses.add(results.status[:, None] == np.array(list(Status)))
         self.alerting += alerts.sum(axis=0)
         self.raised += (results.changes > 0).sum(axis=0)
-        upset, named = (results.reasons & int(cause) > 0 for cause in (Reason.PROCESS_UPSET, SENSOR_FOUND))
+        upset, named = (results.reasons & int(cause) > 0 for cause in (Reason.PROCESS_UPSET, SENSOR_FAULTS))
         self.unexplained += int(np.count_nonzero(alerts[:, 0] & (results.status != Status.BAD) & (upset | ~named)))
         for reason in Reason(int(np.bitwise_or.reduce(results.reasons))):
             self.reasons[reason] += int(np.count_nonzero(results.reasons & int(reason)))

@@ -9,7 +9,7 @@ import pandas as pd
 from covary.arrays import Bools, Floats
 from covary.bundle.manifest import LearnedRows
 from covary.bundle.provenance import Recogniser
-from covary.evidence import Evidence, chosen, intervals
+from covary.evidence import Evidence, intervals
 from covary.frames import FrameScorer, LabSamples, on_sampling_rows, to_rows
 from covary.model import Model
 from covary.rows import Results, Status
@@ -72,7 +72,7 @@ class Trial:
             earlier = evidence.pairs.get(name, pairs[:0])
             evidence.pairs[name] = np.vstack([earlier, pairs[np.isfinite(pairs).all(axis=1)]])
         first, second = (to_rows(model.schema, frame) for model, frame in zip(self.models, frames, strict=True))
-        evidence.stretches.append((chosen(first, np.concatenate(running)), chosen(second, np.concatenate(running))))
+        evidence.stretches.append((first.chosen(np.concatenate(running)), second.chosen(np.concatenate(running))))
 
 
 def read_trial(live: Model, candidate: Model, files: DataFiles, by_time: bool = True) -> Trial:
