@@ -97,12 +97,17 @@ def _link_callees(module: Any, caller: Any) -> None:
 
 
 class _Compiler(compiler.Compiler):
+    program = _Program
+
     def compile_extra(self, function: Any) -> Any:
-        flags = self.state.flags  # only an `entry_point` has a wrapper for Python and counts no references
-        kind = _Part if flags.no_cpython_wrapper else _Program if flags.nrt else _Entry
+        kind = _Part if self.state.flags.no_cpython_wrapper else self.program
         self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class _EntryCompiler(_Compiler):
+    program = _Entry
 
 
 class _Cache(caching.FunctionCache):
@@ -117,7 +122,9 @@ class Dispatcher(registry.CPUDispatcher):
     """What `numba.njit(cache=True, **options)` gives, but for how it is linked."""
 
     def __init__(self, function: Any, **options: Any) -> None:
-        super().__init__(function, targetoptions={"nopython": True, **options}, pipeline_class=_Compiler)
+        # By its own options, not by the compiler's flags: a kernel inherits `nrt` from whichever calls it first.
+        pipeline = _Compiler if options.get("_nrt", True) else _EntryCompiler
+        super().__init__(function, targetoptions={"nopython": True, **options}, pipeline_class=pipeline)
         if not options.get("no_cpython_wrapper"):
             self._cache = _Cache(function)
 
