@@ -6,6 +6,7 @@ import numpy as np
 
 from covary.arrays import Floats
 from covary.bundle.manifest import Feature
+from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.series import rms
 from covary_training.soft_sensor.blend import Blend
 from covary_training.soft_sensor.inputs import Inputs
@@ -23,7 +24,8 @@ def influence(
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Each input's sensitivity and steady-state gain over the rows `x`. A categorical input has no gain."""
     sensitivity, gains = dict.fromkeys(inputs.names, 0.0), dict.fromkeys(inputs.names, 0.0)
-    for name in dict.fromkeys(feature.tag for feature in features):
+
+    def measure(name: str) -> None:
         own = np.array([feature.tag == name for feature in features])
         if name in inputs.levels:
             swapped = np.where(own, np.random.default_rng(0).permutation(x), x)
@@ -32,6 +34,8 @@ def influence(
             deviation = inputs.deviation(name)
             slopes = _slopes(blend, x, own * deviation)
             sensitivity[name], gains[name] = rms(slopes), float(slopes.mean()) / deviation
+
+    in_threads(measure, dict.fromkeys(feature.tag for feature in features))
     return sensitivity, gains
 
 

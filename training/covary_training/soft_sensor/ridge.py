@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from covary.arrays import Bools, Floats
-from covary_training.numerics.parallel import CHUNK
+from covary_training.numerics.parallel import CHUNK, in_threads
 from covary_training.numerics.series import persists, rms
 from covary_training.soft_sensor.basis import Line
 from covary_training.soft_sensor.folds import EVERYTHING, Fold
@@ -24,6 +24,7 @@ DECISIVENESS = 30  # a penalty whose held-out squared error is 1/30 above the be
 # better than they do later, so each tenfold weaker penalty must lower the held-out squared error by this share.
 WEAKNESS = 0.1
 REWEIGHTINGS = 2
+FEWEST_FOR_THREADS = 80  # features: a smaller eigenproblem is solved before a thread has started
 MOST_REWEIGHTED = 1000  # features
 
 
@@ -84,7 +85,8 @@ class Ridges:
     def lines(self, rho: float, priors: Sequence[Floats] | None = None) -> list[Line]:
         """Averaged over the penalties that validate nearly best. `priors` are expected sizes of slopes."""
         priors = priors or [np.ones(len(self.held[0].total) - 1)] * len(self.learned)
-        paths = [_path(m, rho, prior) for m, prior in zip(self.learned, priors, strict=True)]
+        each = in_threads if len(priors[0]) >= FEWEST_FOR_THREADS else map
+        paths = list(each(lambda k: _path(self.learned[k], rho, priors[k]), range(len(self.learned))))
         # In logs, so that each block has one vote, however wild it was.
         loss = WEAKNESS * np.maximum(-np.log10(PENALTIES), 0.0)
         for path, learned, held in zip(paths, self.learned, self.held, strict=False):

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Feature
+from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import persists, rms, thinned
 from covary_training.soft_sensor.folds import Fold, contiguous_folds, improvement_bound
@@ -78,10 +79,13 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
     def unflattered() -> Floats:
         """A search among so many spans flatters itself, so each block is judged by a search that has not seen it."""
         judged = np.empty(len(y))
-        for group in (folds[k::SEARCHES] for k in range(min(SEARCHES, len(folds)))):
+
+        def judge(group: list[Fold]) -> None:
             unseen = errors(*static, *found(reduce(np.intersect1d, (fold.learned(len(y)) for fold in group)), rho)[0])
             for fold in group:
                 judged[fold.held] = unseen[fold.held]
+
+        in_threads(judge, [folds[k::SEARCHES] for k in range(min(SEARCHES, len(folds)))])
         return judged
 
     usual, (spans, rho) = with_tiles(static), found(np.arange(len(y)))

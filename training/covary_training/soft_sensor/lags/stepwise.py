@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from covary._numba.jit import kernel
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Feature
+from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.series import persistence
 from covary_training.soft_sensor.folds import batch_sums
 from covary_training.soft_sensor.inputs import Inputs
@@ -133,7 +134,8 @@ def select_spans(
     """
     edges, y = _edges(depth), (y - y.mean()) / y.std()
     if len(names) > MOST_TAGS:
-        names = sorted(names, key=lambda name: -_best_gain(_shortest_spans(inputs, name, rows, edges), y))[:MOST_TAGS]
+        gains = np.array(in_threads(lambda name: _best_gain(_shortest_spans(inputs, name, rows, edges), y), names))
+        names = [names[k] for k in np.argsort(-gains, kind="stable")[:MOST_TAGS]]
     parts = np.empty((2 * len(names), len(edges) - 1, len(rows)), np.float32)
     for k, name in enumerate(names):
         parts[2 * k : 2 * k + 2] = _shortest_spans(inputs, name, rows, edges)
