@@ -1,5 +1,5 @@
 # From the repository's root: docker compose -f deploy/compose/compose.yaml up --build
-# The simulated plant, watched by Prometheus and Grafana. docs/deploy.md says how to log in.
+# The simulated plant, watched by Prometheus and Grafana. docs/guides/deploy.md says how to log in.
 name: covary
 
 x-confined: &confined

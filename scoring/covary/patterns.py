@@ -1,4 +1,4 @@
-"""What a fault looks like, and whether two look alike. See docs/history.md.
+"""What a fault looks like, and whether two look alike. See docs/guides/history.md.
 
 A pattern is kept in engineering units, so that any model with the same tags can read it. Two things are compared: the
 directions in which the plant left its normal behaviour, and what each tag did.

@@ -1,4 +1,4 @@
-"""Which instruments to look at first: each tag's offset, and what it costs the estimates. See docs/history.md."""
+"""Which instruments to look at first: each offset, and what it costs the estimates. See docs/guides/history.md."""
 
 import math
 from dataclasses import dataclass

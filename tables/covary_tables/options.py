@@ -13,7 +13,7 @@ _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "layout"
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Every field is plain JSON, and each has a command-line option of the same name (see docs/data-files.md)."""
+    """Every field is plain JSON, and each has a command-line option of the same name."""
 
     time: str | None = None
     time_format: str | None = None

@@ -1,4 +1,4 @@
-# docs/deploy.md explains how these fit together.
+# docs/guides/deploy.md explains how these fit together.
 
 image:
   # No image is published: build deploy/Dockerfile, push it, and name it here. The default finds only an image

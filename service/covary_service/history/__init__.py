@@ -1,1 +1,1 @@
-"""What has happened to each unit: its events, lab results, commands and trend. See docs/history.md."""
+"""What has happened to each unit: its events, lab results, commands and trend. See docs/guides/history.md."""

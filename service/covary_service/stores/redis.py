@@ -148,7 +148,7 @@ class RedisStore(Store):
             if isinstance(error.__cause__, ResponseError) and not isinstance(error.__cause__, OutOfMemoryError):
                 raise ValueError(
                     f"cannot keep state in this Redis: {error.__cause__}. It must be a writable primary outside "
-                    "cluster mode, and allow scripts and the commands that docs/operations.md lists"
+                    "cluster mode, and allow scripts and the commands that docs/guides/operations.md lists"
                 ) from None
         return {}
 

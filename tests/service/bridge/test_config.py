@@ -65,7 +65,8 @@ def test_another_machine_is_allowed_with_certificates_or_by_choice(tmp_path, mor
 
 
 def test_the_documented_config_is_valid(tmp_path):
-    text = re.search(r"```toml\n(.*?)```", (Path(__file__).parents[3] / "docs/opcua.md").read_text(), re.DOTALL)[1]
+    page = Path(__file__).parents[3] / "docs/guides/opcua.md"
+    text = re.search(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)[1]
     assert len(read(tmp_path, text).units[0].inputs) == 12
 
 

@@ -12,7 +12,7 @@ from covary_training.findings import Finding
 _INTRODUCTION = """\
 # The choices that training made. Edit them, then train again with --config.
 # Roles: input (predicts and is checked), monitor (only checked), setpoint (predicts; never blamed or rebuilt),
-# lab and ignored (not needed online). Every key is described in docs/commissioning.md.
+# lab and ignored (not needed online). Every key is described in docs/reference/config.md.
 #
 # running = "`FI-101.PV` > 5"
 # exclude = [[2026-03-01T00:00:00, 2026-03-04T12:00:00]]

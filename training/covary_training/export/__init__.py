@@ -1,4 +1,4 @@
-"""A bundle's predictor as a closed formula: Structured Text, a workbook or an equation. See docs/export.md."""
+"""A bundle's predictor as a closed formula: Structured Text, a workbook or an equation. See docs/guides/export.md."""
 
 from covary_training.export.exporting import NoCompactForm, export
 

@@ -36,7 +36,7 @@ def harmonic_factors(inputs: int, nodes: int) -> int:
 
 @dataclass(eq=False, repr=False)
 class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """A network whose first layer is a linear bottleneck (Karrila and Euliano 2002). See docs/nlfa.md.
+    """A network whose first layer is a linear bottleneck (Karrila and Euliano 2002). See docs/methods/nlfa.md.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""From clean inputs and one target to a predictor with an honest error. See docs/predictions.md."""
+"""From clean inputs and one target to a predictor with an honest error. See docs/methods/predictions.md."""
 
 from covary_training.soft_sensor.blend import Blend
 from covary_training.soft_sensor.export import predict_graph

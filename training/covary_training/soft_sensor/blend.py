@@ -25,7 +25,7 @@ from covary_training.soft_sensor.validation import FeatureFacts, validate
 
 
 class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Validates each member on contiguous blocks of rows, which must be in time order. See docs/predictions.md.
+    """Validates each member on contiguous blocks of rows, which must be in time order. See docs/methods/predictions.md.
 
     Attributes
     ----------
