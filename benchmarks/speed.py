@@ -122,6 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true", help="also a year of one-minute rows for 100 tags")
     large = parser.parse_args().large
+    print(f"{'measure':58}{'covary':>11}   beside")
     with tempfile.TemporaryDirectory() as scratch:
         files(Path(scratch), [50, 100_000, 1_000_000])
         nlfa()

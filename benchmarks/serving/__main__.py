@@ -111,7 +111,7 @@ def _meets_bars(figures: Figures) -> bool:
     }
     lines = [(name, value, f">= {bar}", value >= bar) for name, (value, bar) in at_least.items()]
     lines += [(name, value, f"<= {bar}", value <= bar) for name, (value, bar) in at_most.items()]
-    click.echo()
+    click.echo(f"\n{'measure':48}{'value':>8}  bar")
     for name, value, bar, met in lines:
         click.echo(f"{name:48}{value:8.2f}  {bar:10}{'ok' if met else 'SHORT'}")
     click.echo(f"{'calls/s over the bare handler':48}{ours['calls/s'] / figures['bare']['calls/s']:8.2f}")

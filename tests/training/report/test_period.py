@@ -168,6 +168,7 @@ def test_a_failed_sensor_is_named_in_the_verdict_and_the_events(trained, later, 
     assert f"CHECK {FOREIGN} had an offset of +" in page.sections["verdict"]
     assert "2026-01-05 05:0" in page.sections["alerts"]
     assert f"Sensor fault {FOREIGN} read" in page.sections["alerts"]
+    assert re.search(r"sensors disagree [\d,.]+ Sensor fault", page.sections["alerts"])
 
 
 def test_a_suspect_without_a_corrected_value_is_still_reported(trained, later, tmp_path, monkeypatch):
