@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 
 import covary
+from covary import commands
 from covary.bundle import versions
-from covary.evidence import COUNTED
+from covary.evidence import COUNTED, Evidence
 from covary.frames import to_rows
+from covary.state.overrides import Command
 from covary_service import Table
 from covary_service.shadow.run import MOST_WAITING, ShadowRun
+from covary_service.shadow.unit import ShadowUnit
 from covary_training.reactor import simulate
 from tests.service import plant
 from tests.service.plant import install, refused
@@ -197,3 +200,16 @@ def test_a_shadow_that_falls_behind_or_has_too_many_units_passes_rows_over():
     for name in ["first", "second", *["first"] * MOST_WAITING]:
         shadow.offer(name, None, Scored)
     assert shadow.skipped == {"busy": 1, "unit_limit": 1} and len(shadow.take()) == MOST_WAITING
+
+
+def test_a_reset_bias_returns_to_the_unit_s_own_offset_in_the_shadow_too(tmp_path):
+    offsets = {"east": 0.01, "west": -0.01}
+    model = covary.load(edited(plant.BUNDLE, tmp_path / "m", lambda m: m["targets"][0].update(unit_offsets=offsets)))
+    shadow = ShadowUnit(model, model, "east", None)
+    reset = Command(action="reset_bias", name=TARGET, who="ana", when=0.0)
+    state = commands.apply(model, commands.first_state(model, "east"), reset, "east")
+    shadow.catch_up(state)
+    live = model.step(state, plant.healthy(1))[0]
+    shadow.score(plant.healthy(1), live, Evidence())
+    value, raw = live.estimates[0, 0, :2]
+    assert value - raw == pytest.approx(0.01) and shadow.latest[TARGET] == pytest.approx(value)

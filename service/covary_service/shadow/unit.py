@@ -45,7 +45,7 @@ class ShadowUnit:
         """The candidate takes over the live state, as it would if it were promoted now."""
         self._live, self._candidate, self._translate = live, candidate, Translation(live.schema, candidate.schema)
         self._state = commands.first_state(candidate, name) if before is None else candidate.adopt(before)
-        self._followed = live.fresh_state() if before is None else before
+        self._name, self._followed = name, live.fresh_state() if before is None else before
         self._recognisers = Recogniser(live.manifest), Recogniser(candidate.manifest)
         self._shared = [target for target in live.schema.targets if target in candidate.schema.targets]
         self._estimates = _Ring(live.manifest.lab_window + 1, 1 + 6 * len(self._shared))  # time, then as in `pairs`
@@ -70,7 +70,7 @@ class ShadowUnit:
         for command in state.overrides.log:
             if command.who != AUTOMATIC and command not in self._followed.overrides.log:
                 with suppress(InputError):  # it need not make sense for the candidate
-                    self._state = commands.apply(self._candidate, self._state, command)
+                    self._state = commands.apply(self._candidate, self._state, command, self._name)
                 if command.action == "retract_lab" and command.name in self._shared and command.value is not None:
                     self._pair(command.name, command.value, np.nan)
         self._followed = state
