@@ -15,7 +15,10 @@ from covary_service.v1.covary_pb2_grpc import CovaryServiceStub
 
 File = str | os.PathLike[str]
 
-_READS = ("NextSequence", "ListModels", "DescribeModel", "ListUnits", "GetUnit")  # safe to repeat
+_READS = (  # safe to repeat
+    *("NextSequence", "ListModels", "DescribeModel", "ListUnits", "GetUnit"),
+    *("GetHistory", "ListSensors", "ListLabels", "GetShadow"),
+)
 _RETRIES = {
     "name": [{"service": "covary.v1.CovaryService", "method": method} for method in _READS],
     "retryPolicy": {
