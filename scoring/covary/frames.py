@@ -179,7 +179,7 @@ def _numbers(series: pd.Series) -> Floats:
 
 
 def _times(schema: Schema, frame: pd.DataFrame) -> Floats | None:
-    name = find(schema.manifest.time_column or "", map(str, frame.columns)) if schema.manifest.time_column else None
+    name = find(schema.manifest.time_column, map(str, frame.columns)) if schema.manifest.time_column else None
     if name is None:
         return seconds(frame.index) if isinstance(frame.index, pd.DatetimeIndex) else None
     return _parsed(_column(frame, name))

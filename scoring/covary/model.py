@@ -52,9 +52,8 @@ def load(path: str | Path) -> Model:
     try:
         model = Model(stored)
         same = model.passes(test)
-        model.step(
-            model.fresh_state(), Rows(np.array(test.values, dtype=np.float64))
-        )  # so that no call waits for numba
+        # So that no call waits for numba.
+        model.step(model.fresh_state(), Rows(np.array(test.values, dtype=np.float64)))
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise BundleError(f"{path} cannot be run: {error}") from error
     if not same:

@@ -8,9 +8,9 @@ from covary.errors import InputError
 MAX_NAME = 128  # characters in the name of a unit or an operator
 MAX_TIME = 5e10  # seconds from 1970; a present-day time in milliseconds is larger
 MAX_VALUES = 2_000_000  # rows times the model's tags, in one call
+EVENT_ROWS = 100  # of one call, whose changes of suspects are logged; a backfill with gaps has thousands
 
 # A retried row gets its first answer while it is within all three.
-EVENT_ROWS = 100  # of one call, whose changes of suspects are logged; a backfill with gaps has thousands
 RETRY_CALLS = 32
 RETRY_ROWS = 10_000
 RETRY_SECONDS = 600

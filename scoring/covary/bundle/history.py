@@ -36,13 +36,13 @@ class Change(FrozenModel):
     verdict: Verdict | None = None
 
 
-class History(FrozenModel):
+class VersionHistory(FrozenModel):
     format: int = FORMAT
     keep: int = Field(default=KEEP, ge=1)  # earlier versions
     changes: tuple[Change, ...] = ()  # oldest first
     pending: Change | None = None  # under way; it took effect if its version is the folder's
 
-    def after(self, change: Change) -> "History":
+    def after(self, change: Change) -> "VersionHistory":
         return self.model_copy(update={"changes": (*self.changes, change), "pending": None})
 
     def line(self) -> list[str]:
@@ -67,20 +67,20 @@ class History(FrozenModel):
         return {*served[1 + self.keep :], *tried[self.keep :]}
 
 
-def read(folder: Path) -> History:
+def read(folder: Path) -> VersionHistory:
     path = folder / HISTORY
     if not path.exists():
-        return History()
+        return VersionHistory()
     try:
         stored = json.loads(path.read_bytes())
         if (found := stored["format"]) == FORMAT:
-            return History.model_validate(stored)
+            return VersionHistory.model_validate(stored)
     except (ValueError, LookupError, TypeError):
         raise BundleError(f"{path} is damaged: restore it, or move it away to start a new history") from None
     raise BundleError(f"{path} has format {found!r}; this release reads {FORMAT}: upgrade covary")
 
 
-def write(history: History, folder: Path) -> None:
+def write(history: VersionHistory, folder: Path) -> None:
     replace_file(folder / HISTORY, history.model_dump_json(indent=1).encode() + b"\n")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from covary.bundle import versions
-from covary.bundle.history import Change, History
+from covary.bundle.history import Change, VersionHistory
 from covary.bundle.provenance import moment
 from covary.bundle.storage import MANIFEST, REPORT, SHADOW, BundleError, version_in
 
@@ -46,7 +46,7 @@ def facts(folder: Path, start: str | None) -> dict[str, object]:
     return {"keep": past.keep, "versions": described}
 
 
-def _known(folder: Path, past: History) -> list[str]:
+def _known(folder: Path, past: VersionHistory) -> list[str]:
     """The one in service first, then the others, latest first."""
     changed = (change.version for change in reversed(past.changes))
     return list(dict.fromkeys(filter(None, [version_in(folder), *changed, *versions.kept_versions(folder)])))
@@ -57,7 +57,7 @@ def _place(folder: Path, version: str) -> str:
     return places.get(version) or ("kept" if _bundle(folder, version) else "no longer kept")
 
 
-def _history(folder: Path) -> History:
+def _history(folder: Path) -> VersionHistory:
     past = versions.settled(folder)
     if not past.changes and not versions.kept_versions(folder):
         raise BundleError(f"{folder} is not a model's folder: it has no {MANIFEST} and no earlier version")
@@ -68,7 +68,7 @@ def _bundle(folder: Path, version: str) -> Path | None:
     return next((path for path in (folder / versions.VERSIONS / version, folder) if version_in(path) == version), None)
 
 
-def _described(folder: Path, past: History, version: str, evidence: bool) -> Iterator[str]:
+def _described(folder: Path, past: VersionHistory, version: str, evidence: bool) -> Iterator[str]:
     yield f"{version}  {_place(folder, version)}"
     changes = [change for change in past.changes if change.version == version]
     if changes:

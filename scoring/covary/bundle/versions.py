@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from covary.bundle import history, provenance, storage
-from covary.bundle.history import HISTORY, Action, Change, History
+from covary.bundle.history import HISTORY, Action, Change, VersionHistory
 from covary.bundle.storage import CONFIG, MANIFEST, REPORT, SHADOW, BundleError, replace_file, version_in
 from covary.model import load
 from covary.names import listing
@@ -111,7 +111,7 @@ def overwriting(folder: Path, why: str) -> Iterator[None]:
         _prune(folder, past)
 
 
-def settled(folder: Path) -> History:
+def settled(folder: Path) -> VersionHistory:
     """The history, brought into line with what the folder holds. Nothing is written."""
     past, present = history.read(folder), version_in(folder)
     if past.pending and past.pending.version == present:
@@ -127,7 +127,7 @@ def kept_versions(folder: Path) -> list[str]:
     return sorted(path.name for path in (folder / VERSIONS).glob("*") if version_in(path) == path.name)
 
 
-def find(folder: Path, past: History, start: str) -> str:
+def find(folder: Path, past: VersionHistory, start: str) -> str:
     """The one version that begins so."""
     known = sorted({*kept_versions(folder), *(change.version for change in past.changes)})
     if len(found := [version for version in known if version.startswith(start.lower())]) != 1:
@@ -157,7 +157,7 @@ def signed(who: str | None, why: str) -> str:
 
 
 @contextmanager
-def _changing(folder: Path) -> Iterator[History]:
+def _changing(folder: Path) -> Iterator[VersionHistory]:
     """Have the folder to oneself, with the bundle in service kept and on record."""
     _refuse_kept(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -220,7 +220,7 @@ def _copy_papers(source: Path, folder: Path, version: str) -> None:
         replace_file(folder / REPORT, (source / REPORT).read_bytes())
 
 
-def _switch(folder: Path, past: History, change: Change) -> None:
+def _switch(folder: Path, past: VersionHistory, change: Change) -> None:
     kept = folder / VERSIONS / change.version
     history.write(past.model_copy(update={"pending": change}), folder)
     for name in (REPORT, CONFIG):  # they are kept, and must never lie beside another version
@@ -231,7 +231,7 @@ def _switch(folder: Path, past: History, change: Change) -> None:
     _prune(folder, past.after(change))
 
 
-def _prune(folder: Path, past: History) -> None:
+def _prune(folder: Path, past: VersionHistory) -> None:
     if version_in(folder / SHADOW) == version_in(folder):
         _remove(folder / SHADOW)
     for version in past.expired() - {version_in(folder / SHADOW)}:

@@ -57,12 +57,7 @@ def upgraded(state: State, schema: Schema, learned: MonitorArrays, fresh: State)
         # A re-baselined or re-saved bundle has another version and the same scaling, which the newest row shows.
         alike = known and all(np.isclose(ring[-1], now.get(tag, ring[-1]), 1e-12, 0) for tag, ring in known.items())
         if state.version == fresh.version or alike:
-            stored = {
-                "clock": unit,
-                "feed": unit,
-                "alerts": alerts,
-                "sensors": tags,
-            }
+            stored = {"clock": unit, "feed": unit, "alerts": alerts, "sensors": tags}
             suspicions = draft.part("suspicions")[:, 0]
             suspicions["named"] = suspicions["cause"] = tags["convicted"] > 0  # as an offset
             suspicions["error"], suspicions["onset"] = tags["offset"] * schema.scales, unit[0].time

@@ -21,7 +21,7 @@ class Linger:
         self._loop = asyncio.get_running_loop()
         self._lone_batches = _LONE_BATCHES
         self._calls = self._quiet_turns = 0
-        self._due = False  # whether a dispatch is
+        self._due = False  # whether a dispatch is scheduled
 
     def worthwhile(self) -> bool:
         """Note a new call, and tell whether it should wait for others."""

@@ -35,13 +35,13 @@ def kind_of(column: str) -> Kind:
     return Kind.TEXT if column in ("reason", "suspect", VERSION_COLUMN) else Kind.NUMBER
 
 
-class Reading(NamedTuple):
+class OutputValue(NamedTuple):
     value: float | str
     quality: Status = Status.GOOD
     told: bool = False  # one of the unit's status outputs tells this quality too
 
 
-class Columns:
+class ModelMapping:
     """Creating it refuses a unit that does not fit the model."""
 
     def __init__(self, unit: Unit, description: pb.DescribeModelResponse, shortest: float) -> None:
@@ -88,19 +88,19 @@ class Columns:
         quality = {tag: _QUALITIES[code.value >> 30] for tag, code in codes.items() if code and code.value >> 30}
         return Row(values, time, quality, self._ages)
 
-    def readings(self, answer: Answer) -> dict[str, Reading]:
+    def readings(self, answer: Answer) -> dict[str, OutputValue]:
         columns, readings = self._schema.columns(answer.results), {}
         columns[VERSION_COLUMN] = np.array([answer.model_version], dtype=object)
         for name in self._unit.outputs:
             value, kind, judge = columns[name][0], kind_of(name), self._judges.get(name)
             if kind is Kind.STATUS:
-                readings[name] = Reading(Status[value.upper()])
+                readings[name] = OutputValue(Status[value.upper()])
             elif kind is Kind.TEXT:
-                readings[name] = Reading(value)
+                readings[name] = OutputValue(value)
             else:
                 quality = Status[columns[judge][0].upper()] if judge else Status.GOOD
                 quality = quality if math.isfinite(value) else Status.BAD
-                readings[name] = Reading(float(value), quality, judge in self._unit.outputs)
+                readings[name] = OutputValue(float(value), quality, judge in self._unit.outputs)
         return readings
 
 

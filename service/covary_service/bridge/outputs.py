@@ -13,7 +13,7 @@ from asyncua.ua.status_codes import StatusCodes
 
 from covary.names import listing
 from covary.rows import Status
-from covary_service.bridge.columns import Kind, Reading, kind_of
+from covary_service.bridge.columns import Kind, OutputValue, kind_of
 from covary_service.bridge.config import Unit
 from covary_service.bridge.session import Session
 from covary_service.observability.logs import log
@@ -104,11 +104,11 @@ class Outputs:
         readings = {}
         for output in self._outputs:
             if output.kind is Kind.STATUS:
-                readings[output.column] = Reading(Status.BAD)
+                readings[output.column] = OutputValue(Status.BAD)
             elif output.kind is Kind.TEXT:
-                readings[output.column] = Reading(reason if output.column == "reason" else "")
+                readings[output.column] = OutputValue(reason if output.column == "reason" else "")
             else:
-                readings[output.column] = Reading(math.nan, Status.BAD)
+                readings[output.column] = OutputValue(math.nan, Status.BAD)
         refusals = await self._write([o for o in self._outputs if o.kind is Kind.STATUS], readings)
         refusals += await self._write([o for o in self._outputs if o.kind is not Kind.STATUS], readings, _WITHDRAWN)
         coded = [output for output in self._outputs if output.keeps_codes]
@@ -128,7 +128,7 @@ class Outputs:
             ]
         )
 
-    async def publish(self, readings: dict[str, Reading]) -> None:
+    async def publish(self, readings: dict[str, OutputValue]) -> None:
         """Servers may apply one request's writes in any order, so no status shares a request with its value."""
         statuses = [output for output in self._outputs if output.kind is Kind.STATUS]
         worse = [output for output in statuses if float(readings[output.column].value) > float(output.last)]
@@ -136,10 +136,10 @@ class Outputs:
         _raise(await self._write([output for output in self._outputs if output.kind is not Kind.STATUS], readings))
         _raise(await self._write([output for output in statuses if output not in worse], readings))
         self._beat = (self._beat + 1) % _BEATS
-        _raise(await self._write(self._heartbeat, {"heartbeat": Reading(self._beat)}))
+        _raise(await self._write(self._heartbeat, {"heartbeat": OutputValue(self._beat)}))
 
     async def _write(
-        self, outputs: Sequence[_Output], readings: dict[str, Reading], bad: int = StatusCodes.Bad
+        self, outputs: Sequence[_Output], readings: dict[str, OutputValue], bad: int = StatusCodes.Bad
     ) -> list[str]:
         """Returns the refusals."""
         values = {output.node: self._data(output, readings[output.column], bad) for output in outputs}
@@ -164,7 +164,7 @@ class Outputs:
             self._warned.update(columns)
             log("status_codes_not_kept", logging.WARNING, model=self._unit.model, unit=self._unit.unit, outputs=columns)
 
-    def _data(self, output: _Output, reading: Reading, bad: int) -> ua.DataValue:
+    def _data(self, output: _Output, reading: OutputValue, bad: int) -> ua.DataValue:
         """Without timestamps, which many servers refuse and all can set themselves."""
         value, quality = reading.value, reading.quality
         if output.type is Type.Float and abs(float(value)) > _LARGEST_FLOAT:

@@ -12,7 +12,7 @@ import grpc
 from asyncua.ua import uaerrors
 
 from covary.names import listing
-from covary_service.bridge.columns import Columns
+from covary_service.bridge.columns import ModelMapping
 from covary_service.bridge.config import Config, Unit
 from covary_service.bridge.inputs import Inputs
 from covary_service.bridge.outputs import Outputs, WriteRefused
@@ -54,7 +54,7 @@ def check(config: Config, connection: dict[str, Any]) -> list[str]:
                 with _naming(unit):
                     await Outputs(session, unit, None).inspect()
                     _refuse_unwatched(unit, inputs)
-                    columns = Columns(unit, await service.describe(unit.model), inputs.interval)
+                    columns = ModelMapping(unit, await service.describe(unit.model), inputs.interval)
                     columns.require_current(inputs.sampling)
                 row = columns.row(inputs.present(unit.inputs), 0.0)
                 poor = [tag for tag, value in row.values.items() if value is None or tag in row.quality]
@@ -147,7 +147,7 @@ class Bridge:
                 row = columns.row(inputs.present(unit.inputs), slot * period)
                 answer = await self._service.score(unit.model, row, unit=unit.unit)
                 if answer.model_version != columns.version:
-                    columns = Columns(unit, await self._service.describe(unit.model), inputs.interval)
+                    columns = ModelMapping(unit, await self._service.describe(unit.model), inputs.interval)
                     if answer.model_version != columns.version:
                         raise ServiceError(grpc.StatusCode.ABORTED, "the service's replicas have different versions")
                 self._standing.add(key)
@@ -168,12 +168,12 @@ class Bridge:
                 self._answered.add(key)
                 self._started = len(self._answered) == len(self._config.units)
 
-    async def _prepare(self, unit: Unit, inputs: Inputs, outputs: Outputs, reason: str) -> Columns:
+    async def _prepare(self, unit: Unit, inputs: Inputs, outputs: Outputs, reason: str) -> ModelMapping:
         await outputs.inspect()
         await outputs.withdraw(reason)  # no estimate goes to a node that cannot be marked bad later
         if not self._started:  # later, a node that has gone is one more failed sensor
             _refuse_unwatched(unit, inputs)
-        return Columns(unit, await self._service.describe(unit.model), inputs.interval)
+        return ModelMapping(unit, await self._service.describe(unit.model), inputs.interval)
 
     async def _withdraw(self, unit: Unit, outputs: Outputs, reason: str) -> None:
         key = (unit.model, unit.unit)

@@ -26,10 +26,8 @@ class FrameConverter:
         for frame in frames:
             rows = to_rows(self._schema, frame)
             for start in range(0, len(frame), size):
-                part = slice(start, start + size)
-                self._indexes.append(frame.index[part])
-                piece = rows.part(part.start, part.stop)
-                yield Table(self._schema.tags, piece, self._version)
+                self._indexes.append(frame.index[start : start + size])
+                yield Table(self._schema.tags, rows.part(start, start + size), self._version)
 
     def frame(self, answer: Answer) -> pd.DataFrame:
         return to_frame(self._schema, answer.results, self._indexes.popleft(), answer.model_version)

@@ -11,7 +11,7 @@ import numpy as np
 
 from covary.arrays import Bools
 from covary.patterns import LEAST_ROWS
-from covary.rows import Reason
+from covary.rows import BEHIND_CLOCK
 from covary.state.stored import StateError
 from covary_service.history.journal import ENTRIES, TAIL_ROWS, TRENDS, Journal
 from covary_service.history.records import ROW_FIELDS, STRIDES, Table, unseal
@@ -21,7 +21,6 @@ from covary_service.stores.base import Store
 from covary_service.stores.stored_unit import StoredUnit, UnitKey
 from covary_service.v1 import covary_pb2 as pb
 
-_BEHIND = np.uint32(Reason.REPEATED | Reason.OUT_OF_ORDER)
 _UNITS_AT_ONCE = 32
 
 
@@ -121,7 +120,7 @@ def latest(entries: Iterable[pb.HistoryEntry], kind: str) -> pb.HistoryEntry | N
 
 def _in_order(rows: Table) -> Table:
     """Without rows that came behind the clock, or whose times were gone through again, as in a replay."""
-    if (ahead := rows.reasons & _BEHIND == 0).any():
+    if (ahead := rows.reasons & BEHIND_CLOCK == 0).any():
         rows = _rows(rows, ahead)
     return _rows(rows, rows.times <= np.minimum.accumulate(rows.times[::-1])[::-1])
 

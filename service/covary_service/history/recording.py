@@ -15,7 +15,7 @@ from covary.arrays import Bools, Bytes, Floats, Ints
 from covary.engine import Engine
 from covary.events import ACCEPTANCE, Event
 from covary.patterns import LEAST_ROWS, MOST_ROWS, Pattern, Patterns, Troubled
-from covary.rows import Reason, Results
+from covary.rows import SENSOR_FAULTS, Results
 from covary.state.overrides import NO_OVERRIDES, Command, Overrides
 from covary.state.stored import State
 from covary_service.history import kernels
@@ -23,8 +23,7 @@ from covary_service.history.journal import ENTRIES, KEPT, TAIL_ROWS, TRENDS, Ite
 from covary_service.history.records import ROW_FIELDS, STRIDES, Columns, Table, seal
 from covary_service.v1 import covary_pb2 as pb
 
-QUIET_ROWS = 16  # without trouble end an episode
-_FAILED = np.uint32(Reason.INCONSISTENT | Reason.FROZEN | Reason.SPIKE)
+QUIET_ROWS = 16  # an episode ends after so many rows without trouble
 _USUAL_STRIDE, _USUAL_PRIOR, _USUAL_MEMORY = 32, 8, 32  # rows between samples; samples that training is worth, and kept
 _STREAMS = {"event": "events", "lab": "labs"}  # by an entry's kind; the others go with the commands
 
@@ -152,7 +151,7 @@ class _Writing:
             return
         first, raised = self._written + 1, []
         alerts = self._unwritten("alerts")
-        troubled = alerts[:, 0] | alerts[:, 1] | (self._unwritten("reasons") & _FAILED > 0)
+        troubled = alerts[:, 0] | alerts[:, 1] | (self._unwritten("reasons") & SENSOR_FAULTS > 0)
         self._write_trend(alerts)
         for event in events:
             row = self._held + event.row + 1

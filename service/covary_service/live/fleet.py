@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.names import folded
-from covary.rows import Reason, Results, reason_names
+from covary.rows import STATUS_NAMES, Reason, Results, reason_names
 from covary_service.errors import StoreDown
 from covary_service.history.journal import results_of
 from covary_service.history.reading import journals
@@ -68,7 +68,7 @@ def standing(
     troubles = [name for name in GRAVITY if name in found or (name == "suspects" and suspects)]
     troubles.sort(key=lambda name: name not in _NO_ESTIMATE)
     peak = float(np.nan_to_num(results.indices).max())
-    return Standing(("good", "uncertain", "bad")[results.status.item()], troubles, suspects, peak)
+    return Standing(STATUS_NAMES[results.status.item()], troubles, suspects, peak)
 
 
 def _recent(registry: Registry, key: UnitKey, arrived: float) -> bool:

@@ -37,11 +37,8 @@ def routes(fleet: Fleet, details: Details, instruments: Instruments, port: Calla
         return _json(listing | {"port": port()})
 
     async def unit(request: web.Request) -> web.Response:
-        key, span = (
-            UnitKey(request.query.get("model", ""), request.query.get("unit", "")),
-            request.query.get("span", ""),
-        )
-        if span not in _SPANS:
+        key = UnitKey(request.query.get("model", ""), request.query.get("unit", ""))
+        if (span := request.query.get("span", "")) not in _SPANS:
             raise web.HTTPBadRequest(text=f"span must be one of {', '.join(filter(None, _SPANS))}\n")
         return _json(await details.describe(key, _SPANS[span]))
 

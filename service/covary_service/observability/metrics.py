@@ -15,7 +15,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from covary import commands
-from covary.rows import ALERTS, Reason, Status, reason_names
+from covary.rows import ALERTS, STATUS_NAMES, Reason, reason_names
 from covary_service.errors import REFUSAL_CODES
 from covary_service.history.labels import Labels
 from covary_service.observability.catalogue import SERVER, UNIT, family
@@ -29,7 +29,6 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _SAMPLES_AT_ONCE = 32
-_STATUSES = [status.name.lower() for status in Status]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 Sample = tuple[str, str, float]  # a name from the catalogue, labels to add to the unit's, the value
@@ -186,7 +185,7 @@ def _formatted(families: Iterable[Metric]) -> Iterator[bytes]:
 
 
 def _unit_samples(tracked: TrackedUnit) -> Iterator[Sample]:
-    for status, rows in zip(_STATUSES, tracked.rows, strict=True):
+    for status, rows in zip(STATUS_NAMES, tracked.rows, strict=True):
         yield "rows_total", f',status="{status}"', rows
     for kind, raised in zip(ALERTS, tracked.alerts, strict=True):
         yield "alerts_total", f',kind="{kind}"', raised

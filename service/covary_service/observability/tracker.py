@@ -15,7 +15,7 @@ import numpy as np
 
 from covary.arrays import Floats
 from covary.events import ACCEPTANCE, SUSPECT, UPSET, Event
-from covary.rows import ALERTS, Reason, Results
+from covary.rows import ALERTS, BEHIND_CLOCK, Results
 from covary.state.stored import State
 from covary_service.batching.batch import ScoredBatch, UnitBatch
 from covary_service.errors import OverLimit, StoreDown
@@ -31,7 +31,6 @@ from covary_service.wire.answers import Answer
 UNIT_SERIES, TARGET_SERIES = 13, 11  # what every unit exports, and adds for each target
 _SWEEP_SECONDS = 1.0
 _SCRAPED_SECONDS = 300.0  # what is left of a moved or forgotten unit stays for this long, so that it is scraped
-_STALLED = int(Reason.REPEATED | Reason.OUT_OF_ORDER)  # such a row leaves its unit's clock where it was
 _LOG_NAMES = {  # when it ends, and when it begins
     SUSPECT: ("suspect_cleared", "suspect_named"),
     UPSET: ("upset_ended", "upset_began"),
@@ -61,7 +60,7 @@ class LastRow(NamedTuple):
 
 @dataclass(slots=True)
 class TrackedUnit:
-    arrived: float = 0.0  # when its last row did
+    arrived: float = 0.0  # when its last row arrived
     series: int = 0  # metric series reserved for it
     advanced: float = 0.0  # when the last row arrived that moved its clock on
     last: LastRow | None = None  # None if stateless, and until the first row since the server started
@@ -196,7 +195,7 @@ class UnitTracker:
 
 def _note_arrival(tracked: TrackedUnit, results: Results) -> None:
     tracked.arrived = time.time()
-    if not (results.reasons.item(-1) & _STALLED and np.all(results.reasons & _STALLED)):
+    if not (results.reasons.item(-1) & BEHIND_CLOCK and np.all(results.reasons & BEHIND_CLOCK)):
         tracked.advanced = tracked.arrived
     elif tracked.last is None or tracked.moved:
         # This process did not see the clock stop, so the row's own time is the best word on when it did.

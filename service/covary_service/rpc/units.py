@@ -134,12 +134,8 @@ class UnitServicer:
         return pb.ForgetUnitResponse(known_unit=known)
 
     async def _label(self, request: pb.LabelEventRequest, who: str) -> pb.LabelEventResponse:
-        served, key, text = (
-            self.registry.get(request.model),
-            unit_key(request.model, request.unit),
-            request.text.strip(),
-        )
-        check_name(text, "label")
+        served, key = self.registry.get(request.model), unit_key(request.model, request.unit)
+        check_name(text := request.text.strip(), "label")
         if len(request.note) > commands.MAX_TEXT or not request.note.isprintable():
             raise InputError(f"a note must be one line of up to {commands.MAX_TEXT} printable characters")
         if (journal := (await existing(self.store, key)).journal) is None:
@@ -217,7 +213,7 @@ def _unit(served: ServedModel, state: State) -> pb.Unit:
             error=None if math.isnan(lab.error) else lab.error,
             expected_error=lab.expected_error,
             results=[
-                pb.LabResult(sampled_at=sampled_at, value=value, outcome=LabOutcome(outcome).name.lower())
+                pb.LabResult(sampled_at=sampled_at, value=value, outcome=outcome.name.lower())
                 for sampled_at, value, outcome in lab.results
             ],
         )

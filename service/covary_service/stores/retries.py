@@ -86,8 +86,7 @@ def require_one_version(versions: Sequence[str]) -> None:
 
 def joined(parts: Sequence[Answer]) -> Answer:
     require_one_version([part.model_version for part in parts])
-    fields = zip(*(part.results for part in parts), strict=True)
-    results = Results._make(np.concatenate(field) for field in fields)
+    results = Results.joined(part.results for part in parts)
     return parts[0]._replace(results=results, overrides=parts[-1].overrides)
 
 

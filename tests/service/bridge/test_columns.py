@@ -2,7 +2,7 @@ import pytest
 from asyncua import ua
 
 from covary.bundle.manifest import Limits, Manifest, Tag
-from covary_service.bridge.columns import Columns
+from covary_service.bridge.columns import ModelMapping
 from covary_service.bridge.config import Unit
 from covary_service.v1 import covary_pb2 as pb
 
@@ -13,7 +13,9 @@ def columns(trained=10.0, **changes):
     unit = {"model": "m", "unit": "u", "heartbeat": "i=1", "outputs": {"status": "i=2"}}
     unit["inputs"] = {"FI101": "i=3", "mode": "i=4"}
     manifest = Manifest(tags=TAGS, period=trained, limits=Limits())
-    return Columns(Unit(**unit | changes), pb.DescribeModelResponse(manifest_json=manifest.model_dump_json()), 0.25)
+    return ModelMapping(
+        Unit(**unit | changes), pb.DescribeModelResponse(manifest_json=manifest.model_dump_json()), 0.25
+    )
 
 
 def row(value, code=0, **changes):

@@ -7,7 +7,7 @@ import { remedies, story, summary, verdict } from "./words.js";
 export const WORKLIST = "#sensors";
 const SPANS = { "": "Latest rows", "12h": "12 hours", "3d": "3 days", "30d": "30 days", all: "All" };
 
-export const link = ({ model, unit }) => `#${encodeURIComponent(model)}/${encodeURIComponent(unit)}`;
+const link = ({ model, unit }) => `#${encodeURIComponent(model)}/${encodeURIComponent(unit)}`;
 
 export function counts(fleet, only) {
   return Object.entries(CONDITIONS).map(([condition, word]) => {

@@ -19,7 +19,7 @@ _DATATYPES = {"O": "BYTES", "b": "BOOL", "f": "FP64"}
 _REMEMBERED = 256  # single rows' texts
 
 
-class Outputs:
+class OutputTensors:
     """One choice of result columns. A reply may have hundreds, so none of the work per call is per column."""
 
     def __init__(self, schema: Schema, requested: tuple[str, ...]) -> None:

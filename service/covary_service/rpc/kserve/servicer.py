@@ -16,7 +16,7 @@ from covary_service.registry import Registry
 from covary_service.rpc.handlers import Context, Handlers, PendingReply, parse
 from covary_service.rpc.kserve import tensors
 from covary_service.rpc.kserve.messages import SERVICE, message
-from covary_service.rpc.kserve.outputs import Outputs
+from covary_service.rpc.kserve.outputs import OutputTensors
 from covary_service.security import ANY_RIGHT
 from covary_service.wire.answers import Answer
 
@@ -32,7 +32,7 @@ class InferenceServicer:
         self._registry = registry
         self._scheduler = scheduler
         self._ready = ready
-        self._outputs = lru_cache(maxsize=256)(Outputs)
+        self._outputs = lru_cache(maxsize=256)(OutputTensors)
 
     def add_to(self, handlers: Handlers) -> None:
         def add(method: str, fields: Callable[[Any], dict[str, object]]) -> None:
