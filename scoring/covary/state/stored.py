@@ -7,6 +7,7 @@ from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from covary.arrays import Floats
 from covary.state.layout import Layout, decode_layout
@@ -45,13 +46,19 @@ class State(NamedTuple):
         return self.layout.version
 
     def to_bytes(self) -> bytes:
+        return b"".join(self.pieces())
+
+    def pieces(self) -> list[bytes]:
+        """Of `to_bytes`, for a caller that has more to join to them."""
         overrides = (
             b"" if self.overrides is NO_OVERRIDES else self.overrides.model_dump_json(exclude_defaults=True).encode()
         )
         sections = [overrides, self.layout.encoded, self.memory.astype("<f8", copy=False).tobytes(), *chain(*self.labs)]
-        body = b"".join([struct.pack(f"<{len(sections)}I", *map(len, sections)), *sections])
-        fields = (self.version.encode(), self.sequence, self.revision, len(sections), zlib.crc32(body))
-        return _HEADER.pack(_MAGIC, FORMAT, *fields) + body
+        body, checksum = [struct.pack(f"<{len(sections)}I", *map(len, sections)), *sections], 0
+        for piece in body:
+            checksum = crc32(piece, checksum)
+        fields = (self.version.encode(), self.sequence, self.revision, len(sections), checksum)
+        return [_HEADER.pack(_MAGIC, FORMAT, *fields), *body]
 
     @staticmethod
     def from_bytes(data: bytes) -> "State":
@@ -61,7 +68,7 @@ class State(NamedTuple):
         if not 1 <= stored_format <= FORMAT:
             raise StateError(f"the unit state has format {stored_format}; this release reads {FORMAT}: upgrade covary")
         body = data[_HEADER.size :]
-        if zlib.crc32(body) != checksum:
+        if crc32(body) != checksum:
             raise StateError("the unit state is damaged: its checksum does not match")
         try:
             if stored_format == 1:  # it counts the bytes of the overrides, and only its model knows the layout

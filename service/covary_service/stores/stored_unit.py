@@ -71,7 +71,7 @@ class StoredUnit(NamedTuple):
         if self.state is None:
             return header
         journal = self.journal.to_bytes() if self.journal else b""
-        return b"".join([header, spans, _LENGTH.pack(len(journal)), journal, self.state.to_bytes()])
+        return b"".join([header, spans, _LENGTH.pack(len(journal)), journal, *self.state.pieces()])
 
     @staticmethod
     def from_bytes(key: UnitKey, data: bytes, stamp: bytes = b"") -> "StoredUnit":
