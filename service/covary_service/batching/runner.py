@@ -49,7 +49,7 @@ class BatchRunner:
     async def _with_state(self, batches: list[UnitBatch]) -> None:
         for attempt in range(WRITE_ATTEMPTS):
             try:
-                batches = await self._attempt(batches)
+                batches = await self._attempt(batches, presume=not attempt)
             except StoreDown:
                 # Going on from what this replica last saw keeps a standing alert standing.
                 left = [UnitBatch(b.key, b.calls, self.tracker.last_seen(b.key)) for b in _unanswered(batches)]
@@ -59,9 +59,9 @@ class BatchRunner:
             await back_off(attempt)
         raise Unavailable("other replicas keep changing this unit; send one unit's rows from one caller")
 
-    async def _attempt(self, batches: list[UnitBatch]) -> list[UnitBatch]:
+    async def _attempt(self, batches: list[UnitBatch], presume: bool) -> list[UnitBatch]:
         """Returns the batches whose unit another replica wrote first."""
-        loaded = await self.store.load([batch.key for batch in batches])
+        loaded = (presume and self._presumed(batches)) or await self.store.load([batch.key for batch in batches])
         work = []
         for batch, stored in zip(batches, loaded, strict=True):
             calls = batch.calls
@@ -75,6 +75,16 @@ class BatchRunner:
         saved = await self.store.save_rows([item.to_update() for item in scored])
         self._deliver([item for item, done in zip(scored, saved, strict=True) if done])
         return [] if all(saved) else _unanswered(batches)
+
+    def _presumed(self, batches: list[UnitBatch]) -> list[StoredUnit] | None:
+        """Not for a retry, which is answered with no write to show that the record was the present one."""
+        units = []
+        for batch in batches:
+            stored = self.store.presumed(batch.key)
+            if stored is None or any(_is_retry(call, stored) for call in batch.calls):
+                return None
+            units.append(stored)
+        return units
 
     async def _unseen(self, key: UnitKey, call: ScoreCall, stored: StoredUnit) -> ScoreCall | None:
         """What is left to score of a call that may be a retry. If nothing is, the call is settled here."""

@@ -86,6 +86,10 @@ class Store(ABC):
         """The unit's record, if it can be read and replaced with no I/O."""
         return None
 
+    def presumed(self, key: UnitKey) -> StoredUnit | None:
+        """What the store most likely holds, to score from without reading it. If it does not, `save_rows` says so."""
+        return None
+
     def keep(self, update: UnitUpdate) -> None:
         """`save_rows` for a record that came from `in_memory`."""
         raise NotImplementedError

@@ -24,7 +24,7 @@ from covary_service.observability.logs import log
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.base import Store
 from covary_service.stores.cache import UnitCache
-from covary_service.stores.redis_client import open_clients
+from covary_service.stores.redis_client import TIMEOUT, open_clients
 from covary_service.stores.retries import Span
 from covary_service.stores.stored_unit import (
     HEAD_SIZE,
@@ -41,6 +41,7 @@ _PROBE_SECONDS = 0.5
 _PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
 _SURVEY_KEYS = 100  # per request, whose encoding and decoding hold up calls
 _SURVEY_SHARE, _SURVEY_PAUSE = 0.1, 30.0  # of the time that surveys may take, and the most seconds between two
+_NEVER = 2**52  # milliseconds since 1970
 _NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
@@ -50,16 +51,20 @@ _NUMBER = 8  # bytes before an item of history, without which two equal items wo
 
 # Per unit, the keys are its record, its answers and the stream of each item of history. The arguments are: the stamp
 # as read, the new record, a count and that many answers to drop, a count and that many answers to add, and a count and
-# that many items, each as its `first`, `expired` and `last`, and its data.
+# that many items, each as its `first`, `expired` and `last`, and its data. Last comes the time, by Redis's clock, when
+# the writer gives up: a Redis that was frozen must not then apply what was reported as failed. The reply ends with now.
 _SAVE = f"""
-local saved, at, k = {{}}, 1, 1
+local saved, at, k, time = {{}}, 1, 1, redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local awaited = now < tonumber(ARGV[#ARGV])
 while k <= #KEYS do
     local stamp, record = redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}), ARGV[at + 1]
     local drops = at + 2
     local adds = drops + ARGV[drops] + 1
     local stop = adds + 2 * ARGV[adds]
     local items = tonumber(ARGV[stop + 1])
-    if stamp == ARGV[at] then
+    local writes = awaited and stamp == ARGV[at]
+    if writes then
         redis.call('SET', KEYS[k], record)
         if adds > drops + 1 then redis.call('HDEL', KEYS[k + 1], unpack(ARGV, drops + 1, adds - 1)) end
         if stop > adds then
@@ -74,9 +79,10 @@ while k <= #KEYS do
         end
     end
     -- Our own stamp means that the client library sent this script again after losing the reply.
-    saved[#saved + 1] = (stamp == ARGV[at] or stamp == string.sub(record, 1, {_STAMP})) and 1 or 0
+    saved[#saved + 1] = (writes or stamp == string.sub(record, 1, {_STAMP})) and 1 or 0
     at, k = stop + 2 + 4 * items, k + 2 + items
 end
+saved[#saved + 1] = now
 return saved
 """
 _ITEMS = """
@@ -130,6 +136,8 @@ class RedisStore(Store):
         self.cache = UnitCache(capacity)
         self.unattended: dict[UnitKey, float] = {}
         self._running: set[bytes] = set()  # replicas
+        self._contended: set[UnitKey] = set()  # the units that had been written elsewhere when they were last read
+        self._clock_lead = _NEVER  # of Redis's over the monotonic one, in milliseconds, as of the last write
         self._joined = False
         self._alone_from = -math.inf  # from when no other replica counts as running
         self._surveyed = -math.inf  # when the last complete survey began
@@ -164,6 +172,9 @@ class RedisStore(Store):
                 unit = await self._write_back(key, unit)
             units.append(unit)
         return units
+
+    def presumed(self, key: UnitKey) -> StoredUnit | None:
+        return self.cache.units.get(key) if self.up and key not in self._contended else None
 
     async def save_rows(self, updates: Sequence[UnitUpdate]) -> list[bool]:
         return await self._write(updates, self._replica)
@@ -215,7 +226,7 @@ class RedisStore(Store):
         record, answers = (f"covary:trial:{self._replica.hex()}:{kind}" for kind in ("unit", "answers"))
         await self._ask(self._redis.delete, record)  # first, so that nothing is left where this is not allowed
         try:
-            await self._ask(self._save, [record, answers], [b"", b"", 1, 0, 1, 0, b"", 0])
+            await self._ask(self._save, [record, answers], [b"", b"", 1, 0, 1, 0, b"", 0, _NEVER])
             await self._ask(self._redis.mget, [record])
             await self._ask(self._redis.hmget, answers, ["0"])
         finally:
@@ -266,7 +277,9 @@ class RedisStore(Store):
             stamps = b"".join([unit.stamp for unit in held.values()])
             same = await self._ask(self._same, [_names(key)[0] for key in held], [stamps])
             held = dict(compress(held.items(), same))
+            self._contended.difference_update(held)
         if wanted := [key for key in keys if key not in held]:
+            self._contended.update(key for key in wanted if key in self.cache.units)
             found = await self._ask(self._redis.mget, [_names(key)[0] for key in wanted])
             for key, data in zip(wanted, found, strict=True):
                 held[key] = UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data[_STAMP:], data[:_STAMP])
@@ -306,7 +319,9 @@ class RedisStore(Store):
             for item in self._fitted(items):
                 keys.append(_stream(key, item.stream))
                 arguments += [item.first, item.expired, item.last, item.last.to_bytes(_NUMBER) + item.data]
-        saved = [bool(done) for done in await self._ask(self._save, keys, arguments)]
+        arguments.append(round(1000 * (time.monotonic() + TIMEOUT)) + self._clock_lead)
+        *written, now = await self._ask(self._save, keys, arguments)
+        saved, self._clock_lead = [bool(done) for done in written], now - round(1000 * time.monotonic())
         for (key, _, after, *_), stamp, done in zip(updates, stamps, saved, strict=True):
             if done:
                 self.cache.keep(key, after._replace(stamp=stamp))

@@ -10,13 +10,13 @@ from redis.asyncio.sentinel import Sentinel
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError, ReadOnlyError
 
-_TIMEOUT = 2.0  # seconds
+TIMEOUT = 2.0  # seconds
 _SENTINEL_PORT = 26379
 
 
 def open_clients(url: str, password: str | None) -> list[Redis]:
     """The client for the data, and then those for its sentinels, which need closing too."""
-    options: dict[str, Any] = {"password": password, "socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT}
+    options: dict[str, Any] = {"password": password, "socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT}
     if url.startswith("rediss"):
         options["ssl_check_hostname"] = True
     # A retry is on a new connection. An idle one may have been closed, or lead to a primary that is now a replica.

@@ -13,6 +13,7 @@ from covary.rows import Reason, Status
 from covary_service import Client
 from covary_service.settings import Settings
 from covary_service.stores import open_store
+from covary_service.stores.stored_unit import UnitKey, UnitUpdate
 from tests.service import plant
 from tests.service.certificates import certify
 from tests.service.plant import assert_same, expected, faulty, healthy, install, refused, singly, table
@@ -70,6 +71,20 @@ def test_a_record_is_fetched_only_after_another_replica_has_written_it(redis, cl
         sent = list(iter(lambda: commands.next_command()["command"], "ECHO done"))
     assert_same(answers, expected(rows))
     assert sum(command.startswith("MGET") and quote(unit, safe="") in command for command in sent) == 3
+
+
+def test_a_write_that_comes_too_late_by_the_stores_clock_is_refused_and_the_next_is_not(redis, unit):
+    async def write():
+        store, key = open_store(Settings(state=redis.url.replace("//", f"//:{PASSWORD}@"))), UnitKey("reactor", unit)
+        state, outcomes = plant.model().fresh_state(), []
+        for clock_step in 0, 60_000, 0:
+            (before,) = await store.load([key])
+            store._clock_lead -= clock_step
+            outcomes += await store.save_rows([UnitUpdate(key, before, before.after_rows(state, (), None))])
+        await store.close()
+        return outcomes
+
+    assert asyncio.run(write()) == [True, False, True]
 
 
 def test_replicas_that_race_for_a_unit_count_each_row_once(replicas, clients, unit):
