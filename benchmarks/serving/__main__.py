@@ -52,7 +52,10 @@ def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | No
             servers.peer("bare", sys.executable, graph, columns),
             servers.covary("covary+Redis", served, tags, f"redis://127.0.0.1:{port}"),
         ]
-        figures = {each.name: _measure(each, folder, rows, seconds, fleet_seconds) for each in contenders}
+        figures: Figures = {}
+        for each in contenders:
+            figures[each.name] = _measure(each, folder, rows, seconds, fleet_seconds)
+            click.echo(", ".join(f"{name} {value:.4g}" for name, value in figures[each.name].items()), err=True)
     click.echo(f"\n{platform.machine()}, {os.cpu_count()} CPUs shared with the load generator, {len(tags)} tags\n")
     _print_figures(figures)
     if not _meets_bars(figures):
