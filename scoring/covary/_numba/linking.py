@@ -90,6 +90,8 @@ def _link_callees(module: Any, caller: Any) -> None:
     for library in libraries:  # which grows
         if library is caller or isinstance(library, _Part):
             libraries += [each for each in dict.fromkeys(library._linking_libraries) if each not in libraries]
+    if entries := [each.name for each in libraries[1:] if isinstance(each, _Entry)]:  # they keep no code to link
+        raise TypeError(f"{caller.name} calls the entry point {entries[0]}; only Python may")
     # numba's own libraries come last, since only those of their functions are taken that are already called.
     for library in sorted(libraries[1:], key=lambda each: not isinstance(each, _Part)):
         own = library._final_module if isinstance(library, _Part) else library._get_module_for_linking()
