@@ -27,13 +27,12 @@ _PYTHON = click.Path(exists=True, dir_okay=False)
 @click.option("--mlserver-python", type=_PYTHON, required=True, envvar="MLSERVER_PYTHON", show_envvar=True)
 @click.option("--triton-python", type=_PYTHON, required=True, envvar="TRITON_PYTHON", show_envvar=True)
 @click.option("--bundle", type=_FOLDER, help="A model of tep/d00.dat; by default one is trained.")
-@click.option("--quick", is_flag=True, help="Two seconds for each measure, to see that all of it runs.")
-def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | None, quick: bool) -> None:
+@click.option("--seconds", type=click.FloatRange(1), default=10.0, help="Of each measure; 1,000 units get six times.")
+def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | None, seconds: float) -> None:
     """The peers' interpreters need onnxruntime, and mlserver or nvidia-pytriton. redis-server must be on PATH."""
     redis = shutil.which("redis-server") or shutil.which("valkey-server")
     if redis is None:
         raise click.ClickException("redis-server is not on PATH")
-    seconds, fleet_seconds = (2.0, 5.0) if quick else (10.0, 60.0)
     rows = datasets.tep_run(data, 0).to_numpy()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -54,7 +53,7 @@ def main(data: Path, mlserver_python: str, triton_python: str, bundle: Path | No
         ]
         figures: Figures = {}
         for each in contenders:
-            figures[each.name] = _measure(each, folder, rows, seconds, fleet_seconds)
+            figures[each.name] = _measure(each, folder, rows, seconds)
             click.echo(", ".join(f"{name} {value:.4g}" for name, value in figures[each.name].items()), err=True)
     click.echo(f"\n{platform.machine()}, {os.cpu_count()} CPUs shared with the load generator, {len(tags)} tags\n")
     _print_figures(figures)
@@ -70,9 +69,7 @@ def _train(data: Path, folder: Path) -> Path:
     return folder / "tep"
 
 
-def _measure(
-    contender: Contender, folder: Path, rows: Floats, seconds: float, fleet_seconds: float
-) -> dict[str, float]:
+def _measure(contender: Contender, folder: Path, rows: Floats, seconds: float) -> dict[str, float]:
     click.echo(f"measuring {contender.name}", err=True)
     ours = contender.name.startswith("covary")
     with servers.running(contender, folder, rows[:1]) as server:
@@ -81,7 +78,7 @@ def _measure(
     with servers.running(contender, folder, rows[:1]) as server:  # the first start has warmed every cache
         figures["start s"] = server.seconds_to_ready
         session = Session(contender, server, rows, seconds)
-        return figures | (session.fleet(fleet_seconds) | session.scrapes() if ours else {})
+        return figures | (session.fleet(6 * seconds) | session.scrapes() if ours else {})
 
 
 def _print_figures(figures: Figures) -> None:
