@@ -64,11 +64,12 @@ class ScoringServicer:
         key = UnitKey(served.name, request.unit)
 
         def encode(answer: Answer) -> bytes:
+            response = write(answer, details)
             if not streamed:
-                return b"".join(write(answer, details))
-            response = packed.as_field(pb.ScoreStreamResponse, "response", write(answer, details))
+                return b"".join(response)
+            start = packed.field_start(pb.ScoreStreamResponse, "response", sum(map(len, response)))
             rest = pb.ScoreStreamResponse(unsaved_from=self.store.unsaved_from(key))
-            return b"".join([*response, rest.SerializeToString()])
+            return b"".join([start, *response, rest.SerializeToString()])
 
         sequence = request.sequence if request.HasField("sequence") else None
         answer = self.scheduler.submit(served, request.unit, rows, sequence)

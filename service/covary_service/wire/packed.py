@@ -1,6 +1,6 @@
 """Rows and answers as packed arrays, in both directions."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +18,6 @@ from covary_service.wire.answers import Answer, ColumnNames
 DETAILS = {name: pb.Detail.Value(f"DETAIL_{name.upper()}") for name in PER_TAG.values()}
 ALL_DETAILS = tuple(DETAILS.values())
 
-_ALWAYS = ("times", "reasons", "indices", "alerts", "changes", "suspects", "process_change", "drift", "marks", "onsets")
 _FLOAT = np.dtype("<f8")
 _NAN = np.array(np.nan, _FLOAT).tobytes()
 _TO_WIRE = bytes.maketrans(b"\0\1\2", b"\1\2\3")  # a proto enum keeps 0 for "unspecified"
@@ -89,32 +88,46 @@ def encode_answer(answer: Answer, details: Container[int]) -> list[bytes | memor
     """A `ScoreResponse` in pieces. Framed here, since protobuf would copy each array four times on its way out."""
     header, results = pb.ScoreResponse(), answer.results
     write_header(answer, header)
-    arrays = {name: getattr(results, name).tobytes() for name in _ALWAYS}
-    arrays["status"] = results.status.tobytes().translate(_TO_WIRE)
-    if np.count_nonzero(results.causes):
-        arrays["causes"] = results.causes.tobytes()
+    arrays: dict[str, bytes | memoryview] = {
+        "times": results.times.tobytes(),
+        "status": results.status.tobytes().translate(_TO_WIRE),
+        "reasons": results.reasons.tobytes(),
+        "indices": results.indices.tobytes(),
+        "alerts": results.alerts.tobytes(),
+        "changes": results.changes.tobytes(),
+        "suspects": results.suspects.tobytes(),
+        "process_change": results.process_change.tobytes(),
+        "drift": results.drift.tobytes(),
+        "marks": results.marks.tobytes(),
+        "onsets": results.onsets.tobytes(),
+    }
+    if (causes := results.causes.tobytes()) != bytes(len(causes)):
+        arrays["causes"] = causes
     if answer.names.targets:
         arrays["estimates"] = results.estimates.tobytes()
         arrays["target_status"] = results.target_status.tobytes().translate(_TO_WIRE)
     for name, detail in DETAILS.items():
         if detail in details:
-            arrays[name] = getattr(results, name).ravel().view(np.uint8).data
-    packed: list[bytes | memoryview] = [answer.names.encoded]
-    for name, array in arrays.items():
-        packed += _field_start(pb.PackedResults, name, len(array)), array
-    return [header.SerializeToString(), *as_field(pb.ScoreResponse, "packed", packed)]
+            arrays[name] = getattr(results, name).ravel().data.cast("B")
+    sizes = tuple(map(len, arrays.values()))
+    start, starts = _packed_starts(tuple(arrays), sizes, len(answer.names.encoded))
+    pieces: list[bytes | memoryview] = [header.SerializeToString(), start, answer.names.encoded, *starts, *starts]
+    pieces[3::2], pieces[4::2] = starts, arrays.values()
+    return pieces
 
 
-def as_field(message: type, name: str, pieces: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
-    """The pieces of an encoded message, as a field of another."""
-    return [_field_start(message, name, sum(map(len, pieces))), *pieces]
+@lru_cache(maxsize=1024)
+def _packed_starts(fields: tuple[str, ...], sizes: tuple[int, ...], more: int) -> tuple[bytes, list[bytes]]:
+    """What goes before a `PackedResults` with these fields and `more` bytes, and before each field."""
+    starts = [field_start(pb.PackedResults, name, size) for name, size in zip(fields, sizes, strict=True)]
+    return field_start(pb.ScoreResponse, "packed", more + sum(sizes) + sum(map(len, starts))), starts
 
 
-@lru_cache(maxsize=4096)
-def _field_start(message: Any, name: str, length: int) -> bytes:
+@lru_cache(maxsize=1024)
+def field_start(message: Any, name: str, size: int) -> bytes:
     """The key and the length of a length-delimited field, each as a varint."""
     start = bytearray()
-    for number in message.DESCRIPTOR.fields_by_name[name].number << 3 | 2, length:
+    for number in message.DESCRIPTOR.fields_by_name[name].number << 3 | 2, size:
         while number > 0x7F:
             start.append(number & 0x7F | 0x80)
             number >>= 7
