@@ -59,7 +59,10 @@ def test_kill_9_loses_no_acknowledged_command_and_no_row_older_than_a_second(own
         own.kill()
     own.start()
     with own.client() as client:
-        assert client.unit("reactor", "orders") == acknowledged
+        found = client.unit("reactor", "orders")
+        assert found.last_row.time == sampled.time
+        found.ClearField("last_row")  # which a command's reply leaves out
+        assert found == acknowledged
     assert acknowledged.biases[0].bias > 0
 
 

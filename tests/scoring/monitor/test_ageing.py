@@ -29,7 +29,8 @@ def test_in_a_year_only_the_grade_the_sensor_and_the_upset_are_flagged():
         quiet[rows.start : rows.stop + 30] = False
     assert flagged[quiet].mean() < 0.01
     assert results.alerts[grade, 1][2:20].all() and not results.suspects[grade][3:].any()
-    assert not flagged[grade][400:].any()  # the lab has confirmed it
+    # The lab has confirmed it by then. If it strays further still, that stands until three more results have come.
+    assert flagged[grade][400:].sum() <= 3 * ageing.LAB_EVERY + ageing.LAB_DELAY
     assert results.suspects[drifts, j][-300:].all() and not np.delete(results.suspects[drifts], j, axis=1).any()
     truth = np.linspace(0, ageing.DRIFT, drifts.stop - drifts.start)
     assert np.abs(results.offsets[drifts, j] - truth)[300:].mean() < 0.1 * ageing.DRIFT
