@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -46,26 +47,34 @@ _NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
 _NOBODY = bytes(_OWNER)
+# Changes are appended to a record up to so many times its size. It is drawn, or a fleet would rewrite all at once.
+_GROWTH = 0.5, 2.0
 
 _NUMBER = 8  # bytes before an item of history, without which two equal items would be one member of their sorted set
 
 # Per unit, the keys are its record, its answers and the stream of each item of history. The arguments are: the stamp
-# as read, the new record, a count and that many answers to drop, a count and that many answers to add, and a count and
-# that many items, each as its `first`, `expired` and `last`, and its data. Last comes the time, by Redis's clock, when
-# the writer gives up: a Redis that was frozen must not then apply what was reported as failed. The reply ends with now.
+# as read; the new record and two empty ones, or only its start, and a change with its place; a count and that many
+# answers to drop; a count and that many answers to add; and a count and that many items, each as its `first`, `expired`
+# and `last`, and its data. Last comes the time, by Redis's clock, when the writer gives up: a Redis that was frozen
+# must not then apply what was reported as failed. The reply ends with now.
 _SAVE = f"""
 local saved, at, k, time = {{}}, 1, 1, redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local awaited = now < tonumber(ARGV[#ARGV])
 while k <= #KEYS do
     local stamp, record = redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}), ARGV[at + 1]
-    local drops = at + 2
+    local drops = at + 4
     local adds = drops + ARGV[drops] + 1
     local stop = adds + 2 * ARGV[adds]
     local items = tonumber(ARGV[stop + 1])
     local writes = awaited and stamp == ARGV[at]
     if writes then
-        redis.call('SET', KEYS[k], record)
+        if ARGV[at + 2] == '' then
+            redis.call('SET', KEYS[k], record)
+        else
+            redis.call('SETRANGE', KEYS[k], ARGV[at + 3], ARGV[at + 2])
+            redis.call('SETRANGE', KEYS[k], '0', record)
+        end
         if adds > drops + 1 then redis.call('HDEL', KEYS[k + 1], unpack(ARGV, drops + 1, adds - 1)) end
         if stop > adds then
             redis.call('HSET', KEYS[k + 1], unpack(ARGV, adds + 1, stop))
@@ -226,7 +235,8 @@ class RedisStore(Store):
         record, answers = (f"covary:trial:{self._replica.hex()}:{kind}" for kind in ("unit", "answers"))
         await self._ask(self._redis.delete, record)  # first, so that nothing is left where this is not allowed
         try:
-            await self._ask(self._save, [record, answers], [b"", b"", 1, 0, 1, 0, b"", 0, _NEVER])
+            whole, change = [b"", b"", b"", b"", 1, 0, 1, 0, b"", 0], [b"", b"", b"0", 0, 0, 0, 0]
+            await self._ask(self._save, [record, answers] * 2, [*whole, *change, _NEVER])
             await self._ask(self._redis.mget, [record])
             await self._ask(self._redis.hmget, answers, ["0"])
         finally:
@@ -306,13 +316,15 @@ class RedisStore(Store):
     async def _write(self, updates: Sequence[UnitUpdate], owner: bytes) -> list[bool]:
         keys: list[str] = []
         arguments: list[bytes | int] = []
-        stamps = [_stamp(owner) for _ in updates]
-        for (key, before, after, answers, items), stamp in zip(updates, stamps, strict=True):
+        units = []
+        for key, before, after, answers, items in updates:
+            unit, record = _record(before, after, _stamp(owner))
+            units.append(unit)
             start = after.window_start
             drops = [first for first, _ in before.spans if first < start]
             adds = after.in_window(answers)
             keys += _names(key)
-            arguments += [before.stamp, after.to_bytes(stamp), len(drops), *drops, len(adds)]
+            arguments += [before.stamp, *record, len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
             arguments.append(len(items))
@@ -322,9 +334,9 @@ class RedisStore(Store):
         arguments.append(round(1000 * (time.monotonic() + TIMEOUT)) + self._clock_lead)
         *written, now = await self._ask(self._save, keys, arguments)
         saved, self._clock_lead = [bool(done) for done in written], now - round(1000 * time.monotonic())
-        for (key, _, after, *_), stamp, done in zip(updates, stamps, saved, strict=True):
+        for update, unit, done in zip(updates, units, saved, strict=True):
             if done:
-                self.cache.keep(key, after._replace(stamp=stamp))
+                self.cache.keep(update.key, unit)
         return saved
 
     async def _ask(self, command: Callable[..., Any], *arguments: object) -> Any:
@@ -368,6 +380,17 @@ async def _cramped(redis: Redis) -> bool:
         info = await redis.info("memory")
         return bool(info.get("used_memory", 0) > _NEARLY_FULL * (info.get("maxmemory") or math.inf))
     return False
+
+
+def _record(before: StoredUnit, after: StoredUnit, stamp: bytes) -> tuple[StoredUnit, tuple[bytes, bytes, int | bytes]]:
+    """The unit as it will be stored, and the arguments of `_SAVE` that store it."""
+    change = after.change_from(before) if before.free else None
+    if change and len(change) <= len(before.free):
+        unit = after._replace(stamp=stamp, free=before.free[len(change) :])
+        return unit, (stamp + after.header(), change, before.free.start)
+    whole = after.to_bytes(stamp)
+    free = range(len(whole), round(len(whole) * (1 + random.uniform(*_GROWTH))))
+    return after._replace(stamp=stamp, free=free), (whole, b"", b"")
 
 
 def _stamp(owner: bytes) -> bytes:

@@ -3,17 +3,19 @@
 import struct
 import time
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 from covary.state.stored import State, StateError
 from covary_service.history.journal import Item, Journal
+from covary_service.stores import changes
 from covary_service.stores.retries import FirstAnswer, Span
 
 # Format 3, and format 2, which has no journal. Format 1 began with its number of spans, and had no `edited` either.
 _MARK, _MARK_2 = 0x8003, 0x8002
-_LENGTH = struct.Struct("<I")
-_HEADER = struct.Struct("<HH?qd")  # mark, number of spans, lost, edited, arrived
+_LENGTHS = struct.Struct("<III")  # in format 3, of the spans, the journal and the state. Changes may follow those
+_HEADER = struct.Struct("<HH?qd")  # mark, number of spans (format 2 only), lost, edited, arrived
+_SPAN = struct.Struct("<qq")
 HEAD_SIZE = _HEADER.size + 1  # enough of a record for its `Head`
 _LOST, _BEGUN, _FORMAT_1 = 1, 2, 3  # values of `edited` below any time, from the least worth keeping
 
@@ -32,6 +34,7 @@ class StoredUnit(NamedTuple):
     arrived: float = 0.0  # when its last row did, so that a dead feed still shows after a restart; 0 if not known
     journal: Journal | None = None  # None until its first call under a release that keeps history
     stamp: bytes = b""  # a shared store's mark of the write that this was read from
+    free: range = range(0)  # the bytes after the stored record in which its writer may put changes
 
     @property
     def exists(self) -> bool:
@@ -65,13 +68,26 @@ class StoredUnit(NamedTuple):
             return StoredUnit(None, edited=edited)
         return StoredUnit(state, self.spans, edited, self.arrived, journal)
 
+    def header(self) -> bytes:
+        return _HEADER.pack(_MARK, 0, self.lost, self.edited, self.arrived)
+
     def to_bytes(self, prefix: bytes = b"") -> bytes:
-        spans = struct.pack(f"<{2 * len(self.spans)}q", *chain.from_iterable(self.spans))
-        header = prefix + _HEADER.pack(_MARK, len(self.spans), self.lost, self.edited, self.arrived)
         if self.state is None:
-            return header
-        journal = self.journal.to_bytes() if self.journal else b""
-        return b"".join([header, spans, _LENGTH.pack(len(journal)), journal, *self.state.pieces()])
+            return prefix + self.header()
+        spans, journal, state = (
+            _packed(self.spans),
+            self.journal.to_bytes() if self.journal else b"",
+            self.state.pieces(),
+        )
+        lengths = _LENGTHS.pack(len(spans), len(journal), sum(map(len, state)))
+        return b"".join([prefix, self.header(), lengths, spans, journal, *state])
+
+    def change_from(self, before: "StoredUnit") -> bytes | None:
+        """What makes this of the record of `before`, when appended to it under the new header. None if nothing can."""
+        if not (before.state and before.journal and self.state and self.journal):
+            return None
+        old = before.state, before.journal, _packed(before.spans)
+        return changes.difference(old, (self.state, self.journal, _packed(self.spans)))
 
     @staticmethod
     def from_bytes(key: UnitKey, data: bytes, stamp: bytes = b"") -> "StoredUnit":
@@ -82,17 +98,29 @@ class StoredUnit(NamedTuple):
                 raise StateError("its record is damaged, or was written by a later release")
             if mark < _MARK_2:
                 count, edited, arrived, start = mark, _FORMAT_1, 0.0, 2
-            numbers = struct.unpack_from(f"<{2 * count}q", data, start)
-            start, journal = start + 16 * count, None
-            if mark == _MARK and len(data) >= HEAD_SIZE:
-                (length,) = _LENGTH.unpack_from(data, start)
-                start += _LENGTH.size + length
-                journal = Journal.from_bytes(data[start - length : start]) if length else None
-            state = State.from_bytes(data[start:]) if len(data) >= HEAD_SIZE else None
+            if len(data) < HEAD_SIZE:
+                return StoredUnit(None, (), edited, arrived, None, stamp)
+            if mark == _MARK:
+                state, journal, packed = _content(data)
+            else:
+                stop = start + _SPAN.size * count
+                state, journal, packed = State.from_bytes(data[stop:]), None, data[start:stop]
+            spans = tuple(_SPAN.iter_unpack(packed))
         except (struct.error, StateError) as error:
             raise StateError(f"unit {key.unit!r}: {error}; `covary unit forget` starts it afresh") from error
-        spans = tuple(zip(numbers[::2], numbers[1::2], strict=True))
         return StoredUnit(state, spans, edited, arrived, journal, stamp)
+
+
+def _packed(spans: Sequence[Span]) -> bytes:
+    return b"".join(starmap(_SPAN.pack, spans))
+
+
+def _content(data: bytes) -> tuple[State, Journal | None, bytes]:
+    """Of a record of format 3, with its changes made."""
+    edges = accumulate(_LENGTHS.unpack_from(data, _HEADER.size), initial=_HEADER.size + _LENGTHS.size)
+    spans, sealed, stored, changed = [data[start:stop] for start, stop in pairwise([*edges, len(data)])]
+    state, journal = State.from_bytes(stored), Journal.from_bytes(sealed) if sealed else None
+    return changes.applied((state, journal, spans), changed) if changed and journal else (state, journal, spans)
 
 
 UNKNOWN_UNIT = StoredUnit(None)  # the store has never heard of the unit

@@ -109,6 +109,7 @@ def test_sentinel_names_the_new_primary(models, tmp_path, login):
         ("--replicaof", "127.0.0.1", "{port}"),
         ("--rename-command", "EVALSHA", ""),
         ("--user", "default", "on", "nopass", "~*", "+@all", "-hmget"),
+        ("--user", "default", "on", "nopass", "~*", "+@all", "-setrange"),
     ],
 )
 def test_a_redis_that_cannot_work_stops_the_start(tmp_path, options):

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from urllib.parse import quote
 
 import pytest
@@ -71,6 +72,17 @@ def test_a_record_is_fetched_only_after_another_replica_has_written_it(redis, cl
         sent = list(iter(lambda: commands.next_command()["command"], "ECHO done"))
     assert_same(answers, expected(rows))
     assert sum(command.startswith("MGET") and quote(unit, safe="") in command for command in sent) == 3
+
+
+def test_most_calls_append_to_a_record_which_stays_bounded(redis, clients, unit):
+    rows, answers, sizes = faulty(120), [], []
+    with RedisClient("127.0.0.1", redis.port, password=PASSWORD) as store:
+        for i, batch in enumerate(singly(rows)):
+            answers.append(clients[i // 45 % 2].score("reactor", batch, unit=unit, sequence=i))
+            sizes.append(store.strlen(f"covary:unit:reactor:{quote(unit, safe='')}"))
+    assert_same(answers, expected(rows))
+    whole = [after for before, after in pairwise(sizes) if after < before]
+    assert 2 <= len(whole) <= 40 and max(sizes) <= 3 * max(whole)
 
 
 def test_a_write_that_comes_too_late_by_the_stores_clock_is_refused_and_the_next_is_not(redis, unit):
