@@ -80,6 +80,11 @@ def fit_target(
     offsets = sensor.unit_offsets[units]
     members = sensor.estimator.members(lambda held_out: error(held_out + offsets))
     known = {history.units.names[k]: float(sensor.unit_offsets[k]) for k in np.unique(units)} if np.ptp(units) else {}
+    if given.max_bias and (beyond := [name for name, offset in known.items() if abs(offset) >= given.max_bias]):
+        raise ValueError(
+            f"max_bias of {rule.name!r} is {given.max_bias:g}, but unit {beyond[0]!r} needs a bias of "
+            f"{known[beyond[0]]:.3g} from the start. Raise max_bias, or leave it unset."
+        )
     target = Target(
         **rule.model_dump(),
         engineering_unit=history.table.units.get(rule.name, ""),

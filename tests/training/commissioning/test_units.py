@@ -54,6 +54,11 @@ def test_units_on_one_clock_do_not_lengthen_the_history_that_sets_the_ageing(fol
     assert 450 < covary.load(folder / "models" / "m").manifest.targets[0].history_rows <= 500
 
 
+def test_a_bias_limit_that_a_unit_would_start_beyond_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"max_bias of 'y' is 0\.5, but unit 'A' needs a bias of -"):
+        plants.trained(interleaved("AC", 150, 0), tmp_path, ["y"], {"y": {"max_bias": 0.5}}, unit_column="line")
+
+
 def test_a_unit_cannot_be_picked_without_a_unit_column(folder, tmp_path):
     file = tmp_path / "two.csv"
     pd.concat([unit("A", 600, 0)[:300].assign(line="A"), unit("B", 600, 0)[300:].assign(line="B")]).to_csv(file)
