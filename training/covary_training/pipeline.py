@@ -21,7 +21,7 @@ from covary.engine import Engine
 from covary.frames import seconds, to_rows
 from covary.model import Model, load
 from covary.names import folded
-from covary.prediction import lag_errors
+from covary.prediction import lag_errors, lags
 from covary.rows import Rows
 from covary.schema import Schema
 from covary_tables import ReadOptions, Table, read, read_units
@@ -144,6 +144,7 @@ def train(
         features, graphs["predict"] = predict_graph([fitted.sensor for fitted in target_models])
         manifest = manifest.model_copy(update={"features": features, "targets": tuple(e.target for e in target_models)})
         errors = lag_errors.measure(Schema(manifest), GraphSession(graphs["predict"]), *pairs)
+        errors = errors.model_copy(update={"far_moves": inputs.changes(errors.moves, lags.depth(features) - 1)})
         manifest = manifest.model_copy(update={"lag_errors": errors})
     findings = gravest_first([*findings, *assess_monitor(manifest, monitor)])
 

@@ -137,6 +137,7 @@ class LagErrors(FrozenModel):
 
     moves: dict[str, float]  # RMS change of each lagged tag from one row to the next
     per_lag: dict[str, tuple[float, ...]]  # by target: RMS change of the graph's output if that row is one move off
+    far_moves: dict[str, float] = {}  # as `moves`, but across the deepest lag
 
 
 Table = tuple[tuple[float | None, ...], ...]

@@ -65,7 +65,7 @@ def make_features(
                 step = max(step, int(newest.behind))
                 head = push(rings, head, inputs[i], step, lags.depth)
                 distrust = 1 - CLEAR_CUT / max(strangeness(results.reasons[i], results.indices[i]), CLEAR_CUT)
-                note_gap(slots, head, step, lags.depth)
+                note_gap(slots, head, step, lags.depth, weights.hurst)
                 note_trust(weights, memory.doubts, inputs[i], distrust, slots[head])
                 newest.doubtful = lags.depth if step > 1 or distrust else max(newest.doubtful - step, 0.0)
                 newest.head, newest.behind, newest.rows = head, 0.0, newest.rows + 1

@@ -1,7 +1,8 @@
 """What a doubtful past adds to an estimate's error: rows that are missing, untrusted or rebuilt stay in the lags.
 
 A past row's doubt is counted in moves, the RMS change of the tags from one row to the next. The tags are taken to be
-random walks, so a gap is a Brownian bridge. `LagErrors` says what one move at each lag does to each estimate.
+random walks, so a gap is a Brownian bridge. Smooth tags keep their direction, and so leave a past that is known at one
+end only faster than a walk does. `LagErrors` says what one move at each lag does to each estimate.
 """
 
 import math
@@ -45,6 +46,7 @@ class Weights(NamedTuple):
     per_lag: Floats  # (t, depth) see `LagErrors`
     metric: Floats  # (m,) turns the tags' squared changes into squared moves
     farthest: float  # moves between two unrelated rows
+    hurst: float  # rows that are k apart differ by k to this power, in moves: from 0.5 for a walk to 1 for a ramp
     sensitivity: Floats  # (t, m)
     reach: Floats  # (m,) each tag's deepest lag
 
@@ -79,7 +81,10 @@ def weights(schema: Schema, errors: LagErrors) -> Weights:
     metric = need / (need @ moves**2 or 1.0)
     depth = plan(schema.manifest.features, schema.inputs).depth
     per_lag = np.array([errors.per_lag[name] for name in schema.targets]).reshape(len(targets), depth)
-    return Weights(per_lag, metric, math.sqrt(max(2 * metric @ schema.scales**2, 1.0)), sensitivity, _reach(schema))
+    far = math.sqrt(max(metric @ np.array([errors.far_moves.get(name, 0.0) for name in tags]) ** 2, 1.0))
+    hurst = min(max(math.log(far, max(depth - 1, 2)), 0.5), 1.0)
+    farthest = math.sqrt(max(2 * metric @ schema.scales**2, 1.0))
+    return Weights(per_lag, metric, farthest, hurst, sensitivity, _reach(schema))
 
 
 def _reach(schema: Schema) -> Floats:
@@ -92,11 +97,12 @@ def _reach(schema: Schema) -> Floats:
 
 
 @inline_subroutine
-def note_gap(slots: Records[Slot], head: int, step: int, depth: int) -> None:
+def note_gap(slots: Records[Slot], head: int, step: int, depth: int, hurst: float) -> None:
     """Follows `covary.prediction.lags.push`."""
     for back in range(max(step, 1) if step <= depth else len(slots)):
         slot = slots[head - back]
-        slot.unseen, slot.stray = math.sqrt(back * (step - back) / step if 0 < back < step <= depth else back), 0.0
+        slot.unseen = math.sqrt(back * (step - back) / step) if 0 < back < step <= depth else back**hurst
+        slot.stray = 0.0
 
 
 @inline_subroutine

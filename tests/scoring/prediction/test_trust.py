@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from covary.prediction.lab import LabOutcome
 from covary_training.reactor import TARGET, simulate
@@ -141,6 +142,16 @@ def test_a_block_of_rows_that_keeps_coming_is_a_dead_feed(rows):
 def test_intervals_allow_for_warm_up():
     starts = [plant()[start : start + 4] for start in range(0, 6000, 60)]
     assert np.mean([inside(model().score(frame), frame) for frame in starts]) > 0.85
+
+
+def test_intervals_allow_for_warm_up_when_smooth_tags_have_a_long_dead_time(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = gaussian_filter1d(rng.normal(size=(2, 3000)), 40) * 12
+    frame = pd.DataFrame({"A": a, "B": b, "C": a + b, "D": a - b}) + rng.normal(0, 0.001, (3000, 4))
+    frame = frame.assign(y=0.3 * np.roll(a, 40) + b + rng.normal(0, 0.1, 3000))[40:]
+    sensor = plants.trained(frame, tmp_path, ["y"], model={"kind": "linear", "max_lag": 0, "lags": {"A": [40]}}).model
+    out = pd.concat(sensor.score(frame[start : start + 10]) for start in range(0, 2900, 50))
+    assert frame["y"][out.index].between(out["y.low"], out["y.high"]).mean() > 0.85
 
 
 def test_a_corrected_value_is_plausible_or_empty(monitor):

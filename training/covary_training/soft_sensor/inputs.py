@@ -1,6 +1,6 @@
 """The cleaned table that a soft sensor learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from covary.arrays import Bools, Floats, Ints
 from covary.bundle.manifest import Feature
+from covary.checks.clock import RESTART
 from covary.prediction.lags import lagged
+from covary_training.numerics.series import rms
 
 
 def is_present(features: Sequence[Feature]) -> Bools:
@@ -36,6 +38,13 @@ class Inputs:
 
     def deviation(self, name: str) -> float:
         return float(self.values[:, self.names.index(name)].std()) or 1.0
+
+    def changes(self, names: Iterable[str], apart: int) -> dict[str, float]:
+        """The RMS change of these columns across so many rows with no restart between them, if there are such rows."""
+        restarts = np.cumsum(self.steps == RESTART)
+        later = apart + np.flatnonzero(restarts[apart:] == restarts[: max(len(restarts) - apart, 0)])
+        columns = {name: self.values[:, self.names.index(name)] for name in names if name in self.names and len(later)}
+        return {name: rms(column[later] - column[later - apart]) for name, column in columns.items()}
 
     def present(self, name: str) -> list[Feature]:
         """A tag as it is now: its value, or an indicator for each level."""
