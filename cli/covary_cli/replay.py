@@ -40,10 +40,11 @@ def replay(
     """Send FILES through a running server, and write what `covary score` writes."""
     import covary_tables
     from covary_service import Client
-    from covary_training.evaluation.files import DataFiles, merged, with_columns
+    from covary_training.evaluation.files import DataFiles, chosen_columns, merged, with_columns
 
     with Client(**connection) as client:
-        manifest = client.schema(model).manifest
+        schema = client.schema(model)
+        manifest, chosen = schema.manifest, chosen_columns(schema, columns)  # a slip must show before any unit changes
         parts = []
         for own in DataFiles(files, unit=unit, **selection).units(manifest):
             name = "replay" if own.unit is None else own.unit
@@ -55,6 +56,6 @@ def replay(
                     "For the answers of `covary score`, add --fresh or name a new unit.",
                     err=True,
                 )
-            parts.append((own, with_columns(client.score_frames(model, own.frames(manifest), unit=name), columns)))
+            parts.append((own, with_columns(client.score_frames(model, own.frames(manifest), unit=name), chosen)))
         covary_tables.write(merged(parts), output, inputs=files)
     click.echo(f"Wrote {output}")

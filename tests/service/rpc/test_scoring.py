@@ -201,6 +201,14 @@ def test_replay_writes_what_score_writes(server, tmp_path, unit):
         assert (result.exit_code, "has had rows before" in result.output) == (0, warns), result.output
         if not warns:
             pd.testing.assert_frame_equal(pd.read_csv(replayed), pd.read_csv(scored))
+    slip = CliRunner().invoke(main, [*replay, "--fresh", "--columns", "staus"])
+    assert slip.exit_code == 1 and "staus" in slip.output
+    with server.client() as client:
+        assert client.next_sequence("reactor", unit).sequence == len(frame)
+        assert client.unit("reactor", unit).last_row.suspects
+    assert CliRunner().invoke(main, [*replay, "--fresh", "--columns", "*.low,status"]).exit_code == 0
+    chosen = pd.read_csv(scored)[["time", "concentration.low", "status"]]
+    pd.testing.assert_frame_equal(pd.read_csv(replayed), chosen)
     Path(source).write_text("")
     result = CliRunner().invoke(main, replay)
     assert result.exit_code == 1 and "empty" in result.output

@@ -15,6 +15,7 @@ from covary.bundle.manifest import Manifest
 from covary.expressions import Expression
 from covary.frames import LabSamples, seconds
 from covary.names import find, folded, listing, match
+from covary.schema import Schema
 from covary_tables import ReadOptions, Table, read, read_chunks, read_units
 from covary_tables.interleaving import refuse_interleaved
 from covary_tables.options import span_seconds
@@ -139,12 +140,14 @@ def merged(parts: Sequence[tuple[DataFiles, Iterator[pd.DataFrame]]]) -> Iterato
     return iter([table[[table.columns[-1], *table.columns[:-1]]]])
 
 
-def with_columns(frames: Iterable[pd.DataFrame], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """Only the `wanted` result columns, in that order; all, if none is. In a name, `*` stands for any text."""
-    chosen: dict[str, None] = {}
-    for frame in frames:
-        chosen = chosen or dict.fromkeys(name for each in wanted for name in _fitting(each, list(frame.columns)))
-        yield frame[list(chosen)] if wanted else frame
+def chosen_columns(schema: Schema, wanted: Sequence[str]) -> list[str]:
+    """The `wanted` result columns, in that order; all, if none is. In a name, `*` stands for any text."""
+    names = [*schema.column_names, schema.version_column]
+    return list(dict.fromkeys(name for each in wanted for name in _fitting(each, names))) or names
+
+
+def with_columns(frames: Iterable[pd.DataFrame], columns: list[str]) -> Iterator[pd.DataFrame]:
+    return (frame if list(frame.columns) == columns else frame[columns] for frame in frames)
 
 
 def _fitting(wanted: str, names: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from covary_tables import write
 from covary_tables.overlap import ahead
 from covary_training.evaluation.alert_log import AlertLog
 from covary_training.evaluation.buckets import Envelope
-from covary_training.evaluation.files import CHUNK_VALUES, DataFiles, delay_rows, merged, with_columns
+from covary_training.evaluation.files import CHUNK_VALUES, DataFiles, chosen_columns, delay_rows, merged, with_columns
 from covary_training.evaluation.lab_pairing import LabPairing
 from covary_training.evaluation.offset_log import OffsetLog
 from covary_training.evaluation.outcomes import TargetOutcome
@@ -173,12 +173,13 @@ def score_files(
     model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None, columns: Sequence[str] = ()
 ) -> dict[str | None, Period]:
     """Returns how the model did on each unit; under None, if the files hold just one."""
+    chosen = chosen_columns(model.schema, columns)
     periods = [(unit, Period(model, delay_rows(model.manifest, lab_delay))) for unit in files.units(model.manifest)]
 
     def frames(unit: DataFiles, period: Period) -> Iterator[pd.DataFrame]:
         for frame, results in _scored(period, unit):
             yield to_frame(model.schema, results, frame.index, model.version)
 
-    parts = [(unit, with_columns(frames(unit, period), columns)) for unit, period in periods]
+    parts = [(unit, with_columns(frames(unit, period), chosen)) for unit, period in periods]
     write(merged(parts), output, inputs=files.paths)
     return {unit.unit if unit.table else None: period for unit, period in periods}
