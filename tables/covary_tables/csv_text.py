@@ -58,6 +58,8 @@ def _text(column: pa.Array, units: list[str]) -> pa.Array:
 
 def _joined(parts: list[pa.Array | list[Floats]], rows: slice) -> pa.Buffer:
     cells = [_numbers([c[rows] for c in part]) if isinstance(part, list) else part[rows] for part in parts]
+    if len(cells) == 1:  # readers skip a blank line, which would move every later row up
+        cells = [pc.if_else(pc.equal(cells[0], ""), '""', cells[0])]
     separated = [piece for cell in cells for piece in (cell, ",")]
     text = pc.binary_join_element_wise(*separated[:-1], "\n", "")
     return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py()]

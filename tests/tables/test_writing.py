@@ -33,6 +33,12 @@ def test_every_number_reads_back_exactly_beside_any_other_column(tmp_path):
     pd.testing.assert_frame_equal(found, frame, check_exact=True)
 
 
+@pytest.mark.parametrize("values", [[np.nan, 1.0, np.nan, 2.0], [None, "a", "", "b"]])
+def test_an_empty_cell_of_a_lone_column_keeps_its_row(tmp_path, values):
+    write([pd.DataFrame({"y": values})], tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["y"].isna().tolist() == [True, False, True, False]
+
+
 def test_pandas_and_spreadsheets_see_the_right_types(tmp_path):
     frame = pd.DataFrame({"+x": [-1.0, 2.0], "alert": [True, False], "suspect": ["=A1|b", ""]})
     write([frame], tmp_path / "out.csv")
