@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test lint test-servers test-browser test-office test-deploy test-image soak reactor constraints \
-	bench-quality bench-training bench-serving bench-faults bench-reading bench-speed bench-commands
+	bench-quality bench-training bench-serving bench-faults bench-reading bench-speed bench-commands bench-growth
 
 demo: .venv/.run
 	$(BIN)/covary demo
@@ -49,6 +49,8 @@ bench-speed: .venv/.test
 	$(BIN)/python -m benchmarks.speed
 bench-commands: .venv/.test
 	$(BIN)/python -m benchmarks.commands $(OTHER)
+bench-growth: .venv/.test
+	$(BIN)/python -m benchmarks.growth
 
 # The committed bundle. Its lags are short, so that a first try soon gets `good` answers.
 reactor: .venv/.run
