@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Iterable
 
 import click
 
@@ -14,6 +15,17 @@ _COMMANDS = [demo.demo, clean.clean, train.train, train.train_many, score.score,
 _COMMANDS += [maintain.compare, export.export, serve.serve, replay.replay, unit.group, sensors.sensors, bridge.bridge]
 _COMMANDS += [promote.promote, promote.retrain, promote.rollback, promote.versions, promote.shadow]
 _EXTRAS = {"asyncua": "[opcua]", "cryptography": "[opcua]", "distributed": "[dask]"}
+
+
+def _summarise(commands: Iterable[click.Command]) -> None:
+    """Have --help give each command's whole first sentence, which click would cut at the end of the line."""
+    for command in commands:
+        command.short_help = command.get_short_help_str(200)
+        if isinstance(command, click.Group):
+            _summarise(command.commands.values())
+
+
+_summarise(_COMMANDS)
 
 
 class _Covary(click.Group):

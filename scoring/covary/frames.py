@@ -164,7 +164,10 @@ def _tag_columns(schema: Schema, frame: pd.DataFrame) -> dict[int, int]:
     found.pop(-1, None)
     absent = [name for j, name in enumerate(schema.tags) if j not in found]
     if not found:
-        raise InputError(f"no column is one of the model's tags ({listing(absent)}); the columns are {listing(names)}")
+        hint = ". For a file with no header, give --names" * ("column2" in names)
+        raise InputError(
+            f"no column is one of the model's tags ({listing(absent)}); the columns are {listing(names)}{hint}"
+        )
     strangers = [name for name in names if not schema.knows(name) and name != schema.manifest.time_column]
     schema.refuse_misspelt(strangers, absent)
     return found

@@ -151,6 +151,7 @@ def test_status_text_and_an_absent_column_are_missing_values(sensor, later):
     ("change", "message"),
     [
         (lambda f: f.rename(columns=lambda name: "no " + name[::-1]), "no column is one of the model's tags"),
+        (lambda f: f.set_axis([f"column{k + 1}" for k in range(f.shape[1])], axis=1), "no header, give --names"),
         (lambda f: f.assign(t0=1.0), "given twice"),
         (lambda f: f.rename(columns={"T3": "T_3"}), "misspelling"),
         (lambda f: f.reset_index().assign(time="03/04/2026"), "ISO 8601"),

@@ -50,7 +50,7 @@ def _lines(unit: "Unit") -> Iterator[str]:
     for tag, expiry in sorted(unit.overrides.out_of_service.items()):
         yield f"{tag}: out of service until {to_the_second(expiry)}"
     for tag, offset in sorted(unit.overrides.offsets.items()):
-        yield f"{tag}: offset {offset:.6g}"
+        yield f"{tag}: accepted offset {offset:.6g}"
     for done in unit.commands:
         yield f"{to_the_second(done.when)}  {command_words(done)}"
 
@@ -75,7 +75,11 @@ def _present(unit: "Unit") -> Iterator[str]:
         if suspect.tag not in unit.overrides.out_of_service:
             parts = [suspect.fault.replace("_", " ") + f" of {suspect.offset:+.4g}" * (suspect.fault in _SIZED)]
             parts += [f"{suspect.probability:.0%} likely"] * (suspect.probability < 1)
-            parts += [f"should read {suspect.corrected:.6g}"] * math.isfinite(suspect.corrected)
+            if math.isfinite(suspect.corrected):  # on the scale of training, which the instrument may have left
+                accepted = unit.overrides.offsets.get(suspect.tag, 0.0)
+                parts += [
+                    f"should read {suspect.corrected + accepted:.6g}" + " with its accepted offset" * bool(accepted)
+                ]
             yield f"{suspect.tag}: suspect, {', '.join(parts)}"
     if unit.HasField("known_fault"):
         yield f"known fault: {citation_words(unit.known_fault)}"

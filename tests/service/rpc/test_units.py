@@ -101,6 +101,15 @@ def test_a_new_normal_is_accepted_and_undone_by_command(client, unit, run):
     assert change + "-" in run("undo-accept")
 
 
+def test_what_a_suspect_should_read_includes_its_accepted_offset(client, unit, run):
+    rows, tag = healthy(200), plant.failing_tag().name
+    client.score("reactor", table(rows, 0, 100), unit=unit)
+    run("accept-offset", tag, "4")
+    client.score("reactor", table(rows, 100, 200), unit=unit)
+    (suspect,) = client.unit("reactor", unit).last_row.suspects
+    assert f"should read {suspect.corrected + 4:.6g} with its accepted offset" in run("show")
+
+
 def test_an_outage_lapses(client, unit):
     rows, tag = healthy(2), plant.failing_tag().name
     client.score("reactor", table(rows, 0, 1), unit=unit)
