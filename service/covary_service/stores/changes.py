@@ -31,7 +31,7 @@ def difference(before: Content, after: Content) -> bytes | None:
     sizes, gains = list[int](), []
     for was, now in zip(_pieces(before), _pieces(after), strict=True):
         kept = len(was) if overlap is None else min(overlap, len(was))
-        if not now.startswith(memoryview(was)[len(was) - kept :]):
+        if kept and not now.startswith(memoryview(was)[len(was) - kept :]):
             kept = 0
         sizes += len(was) - kept, len(now) - kept
         gains.append(now[kept:])
@@ -39,7 +39,7 @@ def difference(before: Content, after: Content) -> bytes | None:
     bits = state.memory.view(np.int64)  # since NaN is not equal to itself
     changed = bits != old.memory.view(np.int64)
     numbers = _NUMBERS.pack(state.sequence, state.revision, journal.rows, journal.written)
-    values = state.memory[changed].astype("<f8", copy=False)
+    values = state.memory.take(changed.nonzero()[0]).astype("<f8", copy=False)
     body = b"".join([numbers, struct.pack(f"<{len(sizes)}I", *sizes), *gains, np.packbits(changed).data, values.data])
     return _FRAME.pack(len(body), crc32(body)) + body
 

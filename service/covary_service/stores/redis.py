@@ -47,8 +47,8 @@ _NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
 _OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
 _NOBODY = bytes(_OWNER)
-# Changes are appended to a record up to so many times its size. It is drawn, or a fleet would rewrite all at once.
-_GROWTH = 0.5, 2.0
+# The share of its size by which changes may lengthen a record. It is drawn, or a fleet would rewrite all at once.
+_GROWTH = 0.5, 1.0  # Redis doubles a string's room when it first grows, and would do so again beyond this
 
 _NUMBER = 8  # bytes before an item of history, without which two equal items would be one member of their sorted set
 
