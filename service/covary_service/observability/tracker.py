@@ -21,7 +21,7 @@ from covary_service.batching.batch import ScoredBatch, UnitBatch
 from covary_service.errors import OverLimit, StoreDown
 from covary_service.history.journal import Journal
 from covary_service.observability.logs import log
-from covary_service.pacing import paced
+from covary_service.pacing import paced, rest_since
 from covary_service.registry import Registry, ServedModel
 from covary_service.settings import Settings, check_name
 from covary_service.stores.base import Store
@@ -155,6 +155,7 @@ class UnitTracker:
         self.dormant.pop(key, None)
 
     async def maintain(self) -> None:
+        next_check = 0.0
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             now, timeout = time.time(), self._settings.unit_timeout
@@ -172,12 +173,17 @@ class UnitTracker:
                     quiet.append(key)
                     if tracked.last.results.status.base is not None:
                         tracked.last = tracked.last.detached()
-            with suppress(StoreDown):
-                for start in range(0, len(quiet), _MOVED_CHECKS):
-                    for key in await self._store.moved(quiet[start : start + _MOVED_CHECKS]):
-                        self.dormant.pop(key, None)
-                        if (found := self.units.get(key)) and found.arrived < now:
-                            found.moved = True
+            if (began := time.monotonic()) >= next_check:
+                with suppress(StoreDown):
+                    await self._mark_moved(quiet, now)
+                next_check = time.monotonic() + rest_since(began)
+
+    async def _mark_moved(self, quiet: list[UnitKey], since: float) -> None:
+        for start in range(0, len(quiet), _MOVED_CHECKS):
+            for key in await self._store.moved(quiet[start : start + _MOVED_CHECKS]):
+                self.dormant.pop(key, None)
+                if (found := self.units.get(key)) and found.arrived < since:
+                    found.moved = True
 
     def _add(self, key: UnitKey, tracked: TrackedUnit) -> TrackedUnit:
         tracked.stateless, tracked.advanced = not key.unit, self.dormant.pop(key, time.time())

@@ -22,6 +22,7 @@ from covary.state.stored import StateError
 from covary_service.errors import StoreDown
 from covary_service.history.journal import KEPT, LABELS
 from covary_service.observability.logs import log
+from covary_service.pacing import rest_since
 from covary_service.settings import RETRY_SECONDS
 from covary_service.stores.base import Store
 from covary_service.stores.cache import UnitCache
@@ -41,7 +42,6 @@ _CONNECTIONS = 16
 _PROBE_SECONDS = 0.5
 _PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
 _SURVEY_KEYS = 100  # per request, whose encoding and decoding hold up calls
-_SURVEY_SHARE, _SURVEY_PAUSE = 0.1, 30.0  # of the time that surveys may take, and the most seconds between two
 _NEVER = 2**52  # milliseconds since 1970
 _NEARLY_FULL = 0.8  # of maxmemory
 _UNIT = "covary:unit:"
@@ -117,6 +117,15 @@ for k = 1, #KEYS do
 end
 return table.concat(same)
 """
+# A byte for each record: 1 if it has an owner, and that is neither of the two arguments.
+_MOVED = f"""
+local moved = {{}}
+for k = 1, #KEYS do
+    local owner = redis.call('GETRANGE', KEYS[k], '0', '{_OWNER - 1}')
+    moved[k] = string.char(owner ~= '' and owner ~= ARGV[1] and owner ~= ARGV[2] and 1 or 0)
+end
+return table.concat(moved)
+"""
 # Lists the running replicas, this one included. It writes, since a full or read-only server still answers PING.
 _PRESENT = f"""
 local now = redis.call('TIME')[1]
@@ -138,6 +147,7 @@ class RedisStore(Store):
         self._save = self._redis.register_script(_SAVE)
         self._heads = self._redis.register_script(_HEADS)
         self._same = self._redis.register_script(_SAME)
+        self._moved = self._redis.register_script(_MOVED)
         self._items = self._redis.register_script(_ITEMS)
         self._put_label = self._redis.register_script(_PUT_LABEL)
         self._present = self._redis.register_script(_PRESENT)
@@ -220,11 +230,11 @@ class RedisStore(Store):
         return not head.stateless or edited == LOST_UNIT.edited
 
     async def moved(self, keys: Sequence[UnitKey]) -> list[UnitKey]:
-        heads = await self._read_heads(keys)
-        return [key for key, owner, _ in heads if owner not in (self._replica, _NOBODY, b"")]
+        moved = await self._ask(self._moved, [_names(key)[0] for key in keys], [self._replica, _NOBODY])
+        return list(compress(keys, moved))
 
     async def maintain(self) -> None:
-        await asyncio.gather(_repeat(self._probe), _repeat(self._survey, _SURVEY_SHARE))
+        await asyncio.gather(_repeat(self._probe), _repeat(self._survey, rests=True))
 
     async def close(self) -> None:
         for client in self._clients:
@@ -351,13 +361,12 @@ class RedisStore(Store):
             raise self._went_down(error) from error
 
 
-async def _repeat(work: Callable[[], Awaitable[None]], share: float = 1.0) -> None:
-    """Run `work` for ever, for no more than about `share` of the time."""
+async def _repeat(work: Callable[[], Awaitable[None]], rests: bool = False) -> None:
     while True:
         began = time.monotonic()
         with suppress(StoreDown):
             await work()
-        await asyncio.sleep(max(_PROBE_SECONDS, min((time.monotonic() - began) * (1 / share - 1), _SURVEY_PAUSE)))
+        await asyncio.sleep(max(_PROBE_SECONDS, rest_since(began) if rests else 0))
 
 
 async def _risks(redis: Redis) -> list[str]:

@@ -225,7 +225,7 @@ class SqliteStore(Store):
             _add_items(db, items)
 
         try:
-            async for key, unit, answers in paced(taken):
+            async for key, unit, answers in paced(taken, pauses=1):  # answered rows are unsaved meanwhile
                 if answers:
                     added += [(*key, answer.first, now, answer.to_bytes()) for answer in answers]
                     oldest.append((*key, unit.window_start))
