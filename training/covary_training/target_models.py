@@ -93,6 +93,7 @@ def fit_target(
         maximum=given.maximum,
         error=sensor.forward.optimism * error(sensor.held_out),
         half_width=sensor.half_width,
+        scatter=sensor.scatter,
         sensitivity=_per_live_tag(engine, sensor),
         drift=sensor.drift,
         deviation=float(y[sensor.rows].std()),

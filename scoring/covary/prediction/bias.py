@@ -25,6 +25,7 @@ REJECT_AT, STEP_AT, CLAMP_AT = 6.0, 3.0, 2.5  # standard deviations of surprise
 ABSURD = 100.0  # times the largest bias allowed
 SCATTER_WIDENING = 2.0
 SPREAD_GAIN, ERROR_RESULTS = 0.08, 20
+LEAST_SCATTER = 0.5
 HARMLESS = 0.33  # of the model's own error: doubts that add less widen the interval by about 5%
 
 # As shares of the model's error variance:
@@ -53,6 +54,8 @@ class TargetRule(Struct):
     minimum: float
     maximum: float
     error: float  # the standard deviation that gives its interval
+    scatter: float  # see `Target.scatter`
+    scatter_slope: float
     noise: float
     fading: float
     fading_rows: float
@@ -113,6 +116,8 @@ def target_rules(manifest: Manifest) -> Records[TargetRule]:
         minimum=[-np.inf if target.minimum is None else target.minimum for target in targets],
         maximum=[np.inf if target.maximum is None else target.maximum for target in targets],
         error=errors,
+        scatter=[target.scatter[0] for target in targets],
+        scatter_slope=[target.scatter[1] for target in targets],
         **{name: [drift[name] for drift in drifts] for name in ("noise", "fading", "fading_rows", "walk")},
         trusted_rows=[rows for rows, _ in ageing],
         ageing=[variance for _, variance in ageing],

@@ -12,6 +12,7 @@ from covary.prediction.archive import Prediction
 from covary.prediction.bias import (
     AT_LIMIT,
     HARMLESS,
+    LEAST_SCATTER,
     TABLE,
     Z90,
     Bias,
@@ -65,9 +66,12 @@ def _widening(index: float) -> float:
 
 
 @inline_subroutine
-def _variance(rule: TargetRule, bias: Bias, aged: float, widening: float) -> float:
+def _variance(rule: TargetRule, bias: Bias, raw: float, aged: float, widening: float) -> float:
     """Of the estimate's error, given its inputs."""
     spread = bias.spread + max(1 - bias.spread, 0.0) * min(aged / LAPSE, 1.0)
+    # Recent results may have shown the same scatter already, so two factors on one side of 1 do not multiply.
+    scatter = max(rule.scatter + rule.scatter_slope * raw, LEAST_SCATTER) ** 2
+    spread = max(spread, scatter, 1.0) * min(spread, scatter, 1.0)
     ageing = rule.ageing * min(max(aged - FORESEEN, 0.0), OLDEST)
     return rule.error**2 * spread * widening + ageing + unknown_variance(rule, bias)
 
@@ -128,7 +132,7 @@ def finish(
                 outside = 1 + INDEX_SHARE * (_widening(out.indices[i, 1]) - 1)
                 widening = max(outside, _widening(unmended(reasons, out.indices[i])))
                 beyond = UNSURE_SLOPE * overreach(space, t, predicted.repaired[i])
-                half = Z90 * math.sqrt(_variance(rule, kept, aged, widening) + variance + beyond**2)
+                half = Z90 * math.sqrt(_variance(rule, kept, raw, aged, widening) + variance + beyond**2)
                 estimate[0], estimate[1] = natural(rule, raw + bias), natural(rule, raw)
                 estimate[2], estimate[3] = natural(rule, raw + bias - half), natural(rule, raw + bias + half)
                 unbacked = BIAS_AT_LIMIT * (abs(bias) >= AT_LIMIT * rule.max_bias) | LAB_OVERDUE * (aged > 1)

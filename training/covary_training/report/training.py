@@ -8,6 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from covary.arrays import Floats, Ints
+from covary.prediction.bias import LEAST_SCATTER
 from covary_training.commissioning.periods import row_times
 from covary_training.commissioning.roles import columns_by_proposal
 from covary_training.evaluation.assessment import Outlier, outliers
@@ -95,7 +96,8 @@ def _validated_rows(trained: Trained, fitted: TargetModel) -> Ints:
 def _target(trained: Trained, fitted: TargetModel, timed: bool) -> TargetView:
     assert trained.inputs is not None
     target, sensor = fitted.target, fitted.sensor
-    band = sensor.held_out + np.array([[0.0], [-target.half_width], [target.half_width]])
+    scatter = np.maximum(target.scatter[0] + target.scatter[1] * sensor.held_out, LEAST_SCATTER)
+    band = sensor.held_out + np.array([[0.0], [-target.half_width], [target.half_width]]) * scatter
     value, low, high = np.clip(np.exp(band) if target.log else band, target.minimum, target.maximum)
     places = _places(trained)[_validated_rows(trained, fitted)]
     pairs = Pairs(places, fitted.results[sensor.rows], value, low, high, timed)

@@ -18,10 +18,11 @@ from covary_training.soft_sensor.forward_check import ForwardCheck, forward_chec
 from covary_training.soft_sensor.influence import influence, ranked_tags, wrong_signs
 from covary_training.soft_sensor.inputs import Inputs, is_present
 from covary_training.soft_sensor.lags.selection import choose_features, lookback
+from covary_training.soft_sensor.link import SquareRoot
 from covary_training.soft_sensor.outliers import gross_outliers, without_spikes
 from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
-from covary_training.soft_sensor.uncertainty import fit_drift, half_width, independent_samples
+from covary_training.soft_sensor.uncertainty import fit_drift, fit_scatter, half_width, independent_samples
 from covary_training.soft_sensor.units import first_halves, fixed_effects
 
 PROBED_ROWS = 400
@@ -43,6 +44,7 @@ class SoftSensor:
     held_signs: tuple[str, ...]  # the tags whose gain had to be held to its sign
     free_held_out: Floats  # `held_out` as it was before that
     half_width: float  # of the 90% interval
+    scatter: tuple[float, float]
     drift: Drift
     sensitivity: dict[str, float]  # RMS move of the prediction per standard deviation of each input
     deviations: dict[str, float]  # those standard deviations, which leave out spikes
@@ -111,6 +113,7 @@ def fit_soft_sensor(
             held_signs=tuple(held),
             free_held_out=free.held_out_ + offsets,
             half_width=max(half_width(errors, len(design.outliers), forward.optimism), 1e-9 * blend.target_scale_),
+            scatter=fit_scatter(blend.held_out_, errors) if isinstance(blend.link_, SquareRoot) else (1.0, 0.0),
             drift=fit_drift(inputs.history_rows[rows], errors),
             sensitivity=sensitivity,
             deviations={name: inputs.deviation(name) for name in inputs.names},

@@ -5,6 +5,7 @@ from scipy.optimize import nnls
 
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Drift
+from covary.prediction.bias import LEAST_SCATTER
 from covary_training.numerics.series import autocorrelation, persistence
 
 COVERAGE = 0.9
@@ -56,3 +57,15 @@ def half_width(errors: Floats, left_out: int, optimism: float = 1.0) -> float:
     worst = max(float(np.quantile(period, COVERAGE)) for period in np.array_split(sizes, PERIODS))
     changing = min(persistence(errors) / FULL_PERSISTENCE, 1.0)
     return max(usual + changing * (min(worst, MOST_WIDENING * usual) - usual), (1 + optimism) / 2 * usual)
+
+
+def fit_scatter(estimates: Floats, errors: Floats) -> tuple[float, float]:
+    """`Target.scatter`: the errors' size regressed on the estimate (Glejser's test), scaled to the same coverage."""
+    sizes = np.abs(errors)
+    if not (np.ptp(estimates) and np.quantile(sizes, 0.9)):
+        return 1.0, 0.0
+    centred = estimates - estimates.mean()
+    slope = float(centred @ sizes / (centred @ centred) / sizes.mean())
+    factors = np.maximum(1 + slope * centred, LEAST_SCATTER)
+    scale = float(np.quantile(sizes / factors, 0.9) / np.quantile(sizes, 0.9))
+    return scale * (1 - slope * float(estimates.mean())), scale * slope
