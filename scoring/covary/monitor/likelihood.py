@@ -25,6 +25,7 @@ CALM = 2.0  # a lower volatility is no sign of a disturbed process
 LOG_OUTLIER = -2.0  # chance that some one tag has a wild row
 LOG_UPSET, LOG_UPSET_ROW = -3.0, -0.5  # what it costs to put a fault down to the process, and to stay upset
 WORTH_A_SEARCH = 14.0  # a row is searched for new faults if one tag alone would remove this much of its cost
+SEARCHED = 0.05  # and among very many tags more, so that under this share of healthy rows is (Bonferroni's bound)
 # Failures are independent of the process, so a fault that begins together with a disturbance is probably part of it.
 # Log odds for that: beforehand; per log of volatility; per row of a new alert, or of erratic company; and when sure.
 COINCIDENCE, PER_VOLATILITY, PER_ALERT_ROW, PER_ERRATIC_ROW, SETTLED = -3.0, 3.0, 1.5, 4.0, 5.0
@@ -123,9 +124,8 @@ def advance(monitor: Monitor, seen: Watch, beam: Beam, k: int, now: Moment, alon
     wildest, share = _wildest_tag(monitor, seen, volatility, s)
     scale = (DEGREES * volatility + cost - share) / (DEGREES + dimensions - (share > 0))
     tag = seen.scales[wildest]
-    surprising = (
-        share > WORTH_A_SEARCH * scale * monitor.rules[wildest].update_ratio or cost > (2 * q + 15) * volatility
-    )
+    worth = max(WORTH_A_SEARCH, 2 * math.log(q / SEARCHED)) if share else 0.0
+    surprising = share > worth * scale * monitor.rules[wildest].update_ratio or cost > (2 * q + 15) * volatility
     if surprising or head.faults or not alone:
         heavy = _log_unsettled(monitor, tag, cost, share, dimensions, volatility, scale, q)
         normal, unsettled = log_normal(cost, dimensions, volatility), monitor.settings[0].unsettled
