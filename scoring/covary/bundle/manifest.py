@@ -100,7 +100,7 @@ class Target(LabRule):
     maximum: float | None = None
     error: float  # the RMSE to expect, in engineering units
     half_width: float = Field(gt=0)  # of the 90% interval
-    scatter: tuple[float, float] = (1.0, 0.0)  # a factor on that: its intercept and slope in the raw prediction
+    scatter: tuple[float, float] = (1.0, 0.0)  # a factor on its square: the intercept and slope in the raw prediction
     sensitivity: dict[str, float]  # RMS move of the graph's output per standard deviation of each tag
     drift: Drift
     deviation: float | None = Field(default=None, gt=0)  # standard deviation of the results learned

@@ -25,7 +25,7 @@ REJECT_AT, STEP_AT, CLAMP_AT = 6.0, 3.0, 2.5  # standard deviations of surprise
 ABSURD = 100.0  # times the largest bias allowed
 SCATTER_WIDENING = 2.0
 SPREAD_GAIN, ERROR_RESULTS = 0.08, 20
-LEAST_SCATTER = 0.5
+LEAST_SCATTER = 0.25
 HARMLESS = 0.33  # of the model's own error: doubts that add less widen the interval by about 5%
 
 # As shares of the model's error variance:

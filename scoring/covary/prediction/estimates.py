@@ -70,7 +70,7 @@ def _variance(rule: TargetRule, bias: Bias, raw: float, aged: float, widening: f
     """Of the estimate's error, given its inputs."""
     spread = bias.spread + max(1 - bias.spread, 0.0) * min(aged / LAPSE, 1.0)
     # Recent results may have shown the same scatter already, so two factors on one side of 1 do not multiply.
-    scatter = max(rule.scatter + rule.scatter_slope * raw, LEAST_SCATTER) ** 2
+    scatter = max(rule.scatter + rule.scatter_slope * raw, LEAST_SCATTER)
     spread = max(spread, scatter, 1.0) * min(spread, scatter, 1.0)
     ageing = rule.ageing * min(max(aged - FORESEEN, 0.0), OLDEST)
     return rule.error**2 * spread * widening + ageing + unknown_variance(rule, bias)

@@ -96,7 +96,7 @@ def _validated_rows(trained: Trained, fitted: TargetModel) -> Ints:
 def _target(trained: Trained, fitted: TargetModel, timed: bool) -> TargetView:
     assert trained.inputs is not None
     target, sensor = fitted.target, fitted.sensor
-    scatter = np.maximum(target.scatter[0] + target.scatter[1] * sensor.held_out, LEAST_SCATTER)
+    scatter = np.sqrt(np.maximum(target.scatter[0] + target.scatter[1] * sensor.held_out, LEAST_SCATTER))
     band = sensor.held_out + np.array([[0.0], [-target.half_width], [target.half_width]]) * scatter
     value, low, high = np.clip(np.exp(band) if target.log else band, target.minimum, target.maximum)
     places = _places(trained)[_validated_rows(trained, fitted)]

@@ -60,12 +60,15 @@ def half_width(errors: Floats, left_out: int, optimism: float = 1.0) -> float:
 
 
 def fit_scatter(estimates: Floats, errors: Floats) -> tuple[float, float]:
-    """`Target.scatter`: the errors' size regressed on the estimate (Glejser's test), scaled to the same coverage."""
+    """`Target.scatter`: the errors' size regressed on the estimate (Glejser's test), scaled to the same coverage.
+
+    The variance follows that line, as it does for noise under a square root; the width itself would run away in a peak.
+    """
     sizes = np.abs(errors)
-    if not (np.ptp(estimates) and np.quantile(sizes, 0.9)):
+    if not (np.ptp(estimates) and np.quantile(sizes, COVERAGE)):
         return 1.0, 0.0
     centred = estimates - estimates.mean()
-    slope = float(centred @ sizes / (centred @ centred) / sizes.mean())
-    factors = np.maximum(1 + slope * centred, LEAST_SCATTER)
-    scale = float(np.quantile(sizes / factors, 0.9) / np.quantile(sizes, 0.9))
+    slope = 2 * float(centred @ sizes / (centred @ centred) / sizes.mean())
+    factors = np.sqrt(np.maximum(1 + slope * centred, LEAST_SCATTER))
+    scale = (half_width(errors / factors, 0) / half_width(errors, 0)) ** 2  # the worst period is often just a peak
     return scale * (1 - slope * float(estimates.mean())), scale * slope
