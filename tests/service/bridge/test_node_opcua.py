@@ -60,7 +60,7 @@ def node(tmp_path_factory):
 
 
 def test_abstract_types_are_written_in_a_session_with_the_manuals_certificate(node, service, tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "opcua.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "guides" / "opcua.md").read_text()
     subprocess.run(["sh", "-ec", re.search(r"\(umask 077; openssl[^`]*", manual)[0]], cwd=tmp_path, check=True)
     subject = x509.load_pem_x509_certificate((tmp_path / "bridge.crt").read_bytes()).subject
     assert subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)  # Part 6, 6.2.2
