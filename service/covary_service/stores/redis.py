@@ -4,15 +4,12 @@ import asyncio
 import logging
 import math
 import os
-import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError, OutOfMemoryError, RedisError, ResponseError
@@ -23,13 +20,24 @@ from covary_service.errors import StoreDown
 from covary_service.history.journal import KEPT, LABELS
 from covary_service.observability.logs import log
 from covary_service.pacing import rest_since
-from covary_service.settings import RETRY_SECONDS
+from covary_service.stores import redis_scripts
 from covary_service.stores.base import Store
 from covary_service.stores.cache import UnitCache
 from covary_service.stores.redis_client import TIMEOUT, open_clients
+from covary_service.stores.redis_layout import (
+    NOBODY,
+    NUMBER_SIZE,
+    OWNER_SIZE,
+    STAMP_SIZE,
+    UNIT_PREFIX,
+    as_stored,
+    new_stamp,
+    stream_key,
+    unit_keys,
+    unit_of,
+)
 from covary_service.stores.retries import Span
 from covary_service.stores.stored_unit import (
-    HEAD_SIZE,
     LOST_UNIT,
     UNKNOWN_UNIT,
     Head,
@@ -40,99 +48,9 @@ from covary_service.stores.stored_unit import (
 
 _CONNECTIONS = 16
 _PROBE_SECONDS = 0.5
-_PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
 _SURVEY_KEYS = 100  # per request, whose encoding and decoding hold up calls
 _NEVER = 2**52  # milliseconds since 1970
 _NEARLY_FULL = 0.8  # of maxmemory
-_UNIT = "covary:unit:"
-_OWNER, _STAMP = 8, 16  # a record starts with its stamp: the replica that scored its last row, then a random number
-_NOBODY = bytes(_OWNER)
-# The share of its size by which changes may lengthen a record. It is drawn, or a fleet would rewrite all at once.
-_GROWTH = 0.5, 1.0  # Redis doubles a string's room when it first grows, and would do so again beyond this
-
-_NUMBER = 8  # bytes before an item of history, without which two equal items would be one member of their sorted set
-
-# Per unit, the keys are its record, its answers and the stream of each item of history. The arguments are: the stamp
-# as read; the new record and two empty ones, or only its start, and a change with its place; a count and that many
-# answers to drop; a count and that many answers to add; and a count and that many items, each as its `first`, `expired`
-# and `last`, and its data. Last comes the time, by Redis's clock, when the writer gives up: a Redis that was frozen
-# must not then apply what was reported as failed. The reply ends with now.
-_SAVE = f"""
-local saved, at, k, time = {{}}, 1, 1, redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local awaited = now < tonumber(ARGV[#ARGV])
-while k <= #KEYS do
-    local stamp, record = redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}), ARGV[at + 1]
-    local drops = at + 4
-    local adds = drops + ARGV[drops] + 1
-    local stop = adds + 2 * ARGV[adds]
-    local items = tonumber(ARGV[stop + 1])
-    local writes = awaited and stamp == ARGV[at]
-    if writes then
-        if ARGV[at + 2] == '' then
-            redis.call('SET', KEYS[k], record)
-        else
-            redis.call('SETRANGE', KEYS[k], ARGV[at + 3], ARGV[at + 2])
-            redis.call('SETRANGE', KEYS[k], '0', record)
-        end
-        if adds > drops + 1 then redis.call('HDEL', KEYS[k + 1], unpack(ARGV, drops + 1, adds - 1)) end
-        if stop > adds then
-            redis.call('HSET', KEYS[k + 1], unpack(ARGV, adds + 1, stop))
-            redis.call('EXPIRE', KEYS[k + 1], {RETRY_SECONDS})
-        end
-        for i = 1, items do
-            local stream, item = KEYS[k + 1 + i], stop + 4 * i - 2
-            redis.call('ZREMRANGEBYSCORE', stream, ARGV[item], '+inf')
-            redis.call('ZREMRANGEBYSCORE', stream, '-inf', ARGV[item + 1])
-            redis.call('ZADD', stream, ARGV[item + 2], ARGV[item + 3])
-        end
-    end
-    -- Our own stamp means that the client library sent this script again after losing the reply.
-    saved[#saved + 1] = (writes or stamp == string.sub(record, 1, {_STAMP})) and 1 or 0
-    at, k = stop + 2 + 4 * items, k + 2 + items
-end
-saved[#saved + 1] = now
-return saved
-"""
-_ITEMS = """
-local streams = {}
-for k = 1, #KEYS do streams[k] = redis.call('ZRANGE', KEYS[k], 0, -1) end
-return streams
-"""
-_PUT_LABEL = """
-redis.call('ZREMRANGEBYSCORE', KEYS[1], ARGV[1], ARGV[1])
-return redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])
-"""
-_HEADS = f"""
-local heads = {{}}
-for k = 1, #KEYS do heads[k] = redis.call('GETRANGE', KEYS[k], 0, {_STAMP + HEAD_SIZE - 1}) end
-return heads
-"""
-# A byte for each record: 1 if it still has its stamp. The one argument is those stamps, end to end.
-_SAME = f"""
-local same = {{}}
-for k = 1, #KEYS do
-    local stamp = string.sub(ARGV[1], {_STAMP} * (k - 1) + 1, {_STAMP} * k)
-    same[k] = string.char(redis.call('GETRANGE', KEYS[k], 0, {_STAMP - 1}) == stamp and 1 or 0)
-end
-return table.concat(same)
-"""
-# A byte for each record: 1 if it has an owner, and that is neither of the two arguments.
-_MOVED = f"""
-local moved = {{}}
-for k = 1, #KEYS do
-    local owner = redis.call('GETRANGE', KEYS[k], '0', '{_OWNER - 1}')
-    moved[k] = string.char(owner ~= '' and owner ~= ARGV[1] and owner ~= ARGV[2] and 1 or 0)
-end
-return table.concat(moved)
-"""
-# Lists the running replicas, this one included. It writes, since a full or read-only server still answers PING.
-_PRESENT = f"""
-local now = redis.call('TIME')[1]
-redis.call('ZADD', KEYS[1], now, ARGV[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - {_PRESENT_SECONDS})
-return redis.call('ZRANGE', KEYS[1], 0, -1)
-"""
 
 
 class RedisStore(Store):
@@ -144,14 +62,14 @@ class RedisStore(Store):
         self._redis = self._clients[0]
         # One is left for the probe.
         self._slots = asyncio.Semaphore(_CONNECTIONS - 1)
-        self._save = self._redis.register_script(_SAVE)
-        self._heads = self._redis.register_script(_HEADS)
-        self._same = self._redis.register_script(_SAME)
-        self._moved = self._redis.register_script(_MOVED)
-        self._items = self._redis.register_script(_ITEMS)
-        self._put_label = self._redis.register_script(_PUT_LABEL)
-        self._present = self._redis.register_script(_PRESENT)
-        self._replica = os.urandom(_OWNER)
+        self._save = self._redis.register_script(redis_scripts.SAVE)
+        self._heads = self._redis.register_script(redis_scripts.HEADS)
+        self._same = self._redis.register_script(redis_scripts.SAME)
+        self._moved = self._redis.register_script(redis_scripts.MOVED)
+        self._items = self._redis.register_script(redis_scripts.ITEMS)
+        self._put_label = self._redis.register_script(redis_scripts.PUT_LABEL)
+        self._present = self._redis.register_script(redis_scripts.PRESENT)
+        self._replica = os.urandom(OWNER_SIZE)
         self.cache = UnitCache(capacity)
         self.unattended: dict[UnitKey, float] = {}
         self._running: set[bytes] = set()  # replicas
@@ -200,37 +118,37 @@ class RedisStore(Store):
 
     async def save_durably(self, update: UnitUpdate) -> bool:
         # The unit stays with the replica that scores its rows.
-        (saved,) = await self._write([update], update.before.stamp[:_OWNER])
+        (saved,) = await self._write([update], update.before.stamp[:OWNER_SIZE])
         return saved
 
     async def answers(self, key: UnitKey, spans: Sequence[Span]) -> list[bytes | None]:
-        return list(await self._ask(self._redis.hmget, _names(key)[1], [str(first) for first, _ in spans]))
+        return list(await self._ask(self._redis.hmget, unit_keys(key)[1], [str(first) for first, _ in spans]))
 
     async def items(self, key: UnitKey, streams: Sequence[str]) -> list[list[tuple[int, bytes]]]:
-        found = await self._ask(self._items, [_stream(key, stream) for stream in streams])
-        return [[(int.from_bytes(item[:_NUMBER]), item[_NUMBER:]) for item in items] for items in found]
+        found = await self._ask(self._items, [stream_key(key, stream) for stream in streams])
+        return [[(int.from_bytes(item[:NUMBER_SIZE]), item[NUMBER_SIZE:]) for item in items] for items in found]
 
     async def put_label(self, model: str, number: int, data: bytes) -> None:
         await self._ask(
-            self._put_label, [_stream(UnitKey(model, ""), LABELS)], [number, number.to_bytes(_NUMBER) + data]
+            self._put_label, [stream_key(UnitKey(model, ""), LABELS)], [number, number.to_bytes(NUMBER_SIZE) + data]
         )
 
     async def forget(self, key: UnitKey) -> bool:
         # A trace stays, or other replicas would take the unit for lost. Its state may be damaged, and is not read.
-        name, answers = _names(key)
+        name, answers = unit_keys(key)
         ((_, _, head),) = await self._read_heads([key])
         edited = max(head.edited, self.cache.edited.get(key, 0))
         if not edited:
             return False
-        trace = StoredUnit(None, edited=edited).after_edit(None)._replace(stamp=_stamp(self._replica))
+        trace = StoredUnit(None, edited=edited).after_edit(None)._replace(stamp=new_stamp(self._replica))
         await self._ask(self._redis.set, name, trace.to_bytes(trace.stamp))
         self.cache.keep(key, trace)
         self.unattended.pop(key, None)
-        await self._ask(self._redis.delete, answers, *(_stream(key, stream) for stream in KEPT))
+        await self._ask(self._redis.delete, answers, *(stream_key(key, stream) for stream in KEPT))
         return not head.stateless or edited == LOST_UNIT.edited
 
     async def moved(self, keys: Sequence[UnitKey]) -> list[UnitKey]:
-        moved = await self._ask(self._moved, [_names(key)[0] for key in keys], [self._replica, _NOBODY])
+        moved = await self._ask(self._moved, [unit_keys(key)[0] for key in keys], [self._replica, NOBODY])
         return list(compress(keys, moved))
 
     async def maintain(self) -> None:
@@ -260,7 +178,7 @@ class RedisStore(Store):
         replicas = len(self._running)
         # A loss takes the list of replicas too, and an outage keeps them off it: neither shows that they have gone.
         if replicas > 1 or not (self.up or self._sole_writer()):
-            self._alone_from = time.monotonic() + _PRESENT_SECONDS
+            self._alone_from = time.monotonic() + redis_scripts.PRESENT_SECONDS
         if not (self._joined and self.up):
             for risk in await self._send(_risks(self._redis)):
                 log("store_may_lose_state", logging.WARNING, risk=risk)
@@ -276,8 +194,8 @@ class RedisStore(Store):
         self._note_room(await self._ask(_cramped, self._redis))
         cursor, keys = 0, set(self.cache.edited)
         while True:
-            cursor, names = await self._ask(self._redis.scan, cursor, _UNIT + "*", _SURVEY_KEYS)
-            keys.update(map(_key, names))
+            cursor, names = await self._ask(self._redis.scan, cursor, UNIT_PREFIX + "*", _SURVEY_KEYS)
+            keys.update(map(unit_of, names))
             if not cursor:
                 break
         unattended = {}
@@ -295,20 +213,24 @@ class RedisStore(Store):
         held = {key: unit for key in keys if (unit := self.cache.units.get(key))}
         if held:
             stamps = b"".join([unit.stamp for unit in held.values()])
-            same = await self._ask(self._same, [_names(key)[0] for key in held], [stamps])
+            same = await self._ask(self._same, [unit_keys(key)[0] for key in held], [stamps])
             held = dict(compress(held.items(), same))
             self._contended.difference_update(held)
         if wanted := [key for key in keys if key not in held]:
             self._contended.update(key for key in wanted if key in self.cache.units)
-            found = await self._ask(self._redis.mget, [_names(key)[0] for key in wanted])
+            found = await self._ask(self._redis.mget, [unit_keys(key)[0] for key in wanted])
             for key, data in zip(wanted, found, strict=True):
-                held[key] = UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data[_STAMP:], data[:_STAMP])
+                held[key] = (
+                    UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data[STAMP_SIZE:], data[:STAMP_SIZE])
+                )
         return [held[key] for key in keys]
 
     async def _read_heads(self, keys: Sequence[UnitKey]) -> list[tuple[UnitKey, bytes, Head]]:
         """Each with the replica that scored its last row."""
-        found = await self._ask(self._heads, [_names(key)[0] for key in keys])
-        return [(key, data[:_OWNER], Head.from_bytes(data[_STAMP:])) for key, data in zip(keys, found, strict=True)]
+        found = await self._ask(self._heads, [unit_keys(key)[0] for key in keys])
+        return [
+            (key, data[:OWNER_SIZE], Head.from_bytes(data[STAMP_SIZE:])) for key, data in zip(keys, found, strict=True)
+        ]
 
     def _sole_writer(self) -> bool:
         """Whether the cache has every edit. Another replica may take one at any time, which only a survey finds."""
@@ -316,7 +238,7 @@ class RedisStore(Store):
 
     async def _write_back(self, key: UnitKey, found: StoredUnit) -> StoredUnit:
         unit = self.cache.stand_in(key, found, self._sole_writer())
-        (saved,) = await self._write([UnitUpdate(key, found, unit)], unit.stamp[:_OWNER] or _NOBODY)
+        (saved,) = await self._write([UnitUpdate(key, found, unit)], unit.stamp[:OWNER_SIZE] or NOBODY)
         if not saved:
             return (await self.load([key]))[0]
         if unit.exists:
@@ -328,19 +250,19 @@ class RedisStore(Store):
         arguments: list[bytes | int] = []
         units = []
         for key, before, after, answers, items in updates:
-            unit, record = _record(before, after, _stamp(owner))
+            unit, record = as_stored(before, after, new_stamp(owner))
             units.append(unit)
             start = after.window_start
             drops = [first for first, _ in before.spans if first < start]
             adds = after.in_window(answers)
-            keys += _names(key)
+            keys += unit_keys(key)
             arguments += [before.stamp, *record, len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
             arguments.append(len(items))
             for item in self._fitted(items):
-                keys.append(_stream(key, item.stream))
-                arguments += [item.first, item.expired, item.last, item.last.to_bytes(_NUMBER) + item.data]
+                keys.append(stream_key(key, item.stream))
+                arguments += [item.first, item.expired, item.last, item.last.to_bytes(NUMBER_SIZE) + item.data]
         arguments.append(round(1000 * (time.monotonic() + TIMEOUT)) + self._clock_lead)
         *written, now = await self._ask(self._save, keys, arguments)
         saved, self._clock_lead = [bool(done) for done in written], now - round(1000 * time.monotonic())
@@ -389,34 +311,3 @@ async def _cramped(redis: Redis) -> bool:
         info = await redis.info("memory")
         return bool(info.get("used_memory", 0) > _NEARLY_FULL * (info.get("maxmemory") or math.inf))
     return False
-
-
-def _record(before: StoredUnit, after: StoredUnit, stamp: bytes) -> tuple[StoredUnit, tuple[bytes, bytes, int | bytes]]:
-    """The unit as it will be stored, and the arguments of `_SAVE` that store it."""
-    change = after.change_from(before) if before.free else None
-    if change and len(change) <= len(before.free):
-        unit = after._replace(stamp=stamp, free=before.free[len(change) :])
-        return unit, (stamp + after.header(), change, before.free.start)
-    whole = after.to_bytes(stamp)
-    free = range(len(whole), round(len(whole) * (1 + random.uniform(*_GROWTH))))
-    return after._replace(stamp=stamp, free=free), (whole, b"", b"")
-
-
-def _stamp(owner: bytes) -> bytes:
-    return owner + os.urandom(_STAMP - _OWNER)
-
-
-def _key(name: bytes) -> UnitKey:
-    model, _, unit = name.decode(errors="replace").removeprefix(_UNIT).partition(":")
-    return UnitKey(unquote(model), unquote(unit))
-
-
-def _stream(key: UnitKey, stream: str) -> str:
-    return f"covary:history:{_names(key)[0].removeprefix(_UNIT)}:{stream}"
-
-
-@lru_cache(maxsize=16_384)
-def _names(key: UnitKey) -> tuple[str, str]:
-    """The keys of a unit's record and of its answers. Quoting keeps a colon in a name from reaching another's."""
-    model, unit = (quote(name, safe="") for name in key)
-    return f"{_UNIT}{model}:{unit}", f"covary:answers:{model}:{unit}"
