@@ -47,9 +47,7 @@ def described(command: click.Command, context: click.Context) -> Iterator[str]:
 
 def commands() -> str:
     context = click.Context(main, info_name="covary")
-    summaries = (
-        (f"[`{name}`](#covary-{name})", each.get_short_help_str(200)) for name, each in sorted(main.commands.items())
-    )
+    summaries = ((f"[`{name}`](#covary-{name})", each.short_help or "") for name, each in sorted(main.commands.items()))
     parts = [table(("Command", "Does"), summaries), *described(main, context)]
     for title, params in SHARED.items():
         parts += [f"## {title}", options(params, context)]

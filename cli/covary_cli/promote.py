@@ -106,7 +106,7 @@ def versions(folder: Path, version: str | None, as_json: bool) -> None:
     from covary.bundle import listing
 
     lines = listing.one_version(folder, version) if version else listing.every_version(folder)
-    tell(as_json, listing.facts(folder, version), lines)
+    tell(as_json, listing.facts(folder, version) if as_json else None, lines)
 
 
 @click.group()

@@ -8,7 +8,6 @@ import pandas as pd
 from markupsafe import Markup
 
 from covary.arrays import Floats, Ints
-from covary.prediction.bias import LEAST_SCATTER
 from covary_training.commissioning.periods import row_times
 from covary_training.commissioning.roles import columns_by_proposal
 from covary_training.evaluation.assessment import Outlier, outliers
@@ -26,6 +25,7 @@ from covary_training.report.page import write_page
 from covary_training.report.response import Response, new_probe, response
 from covary_training.report.sensors import LOSSES, sensors
 from covary_training.run import Trained
+from covary_training.soft_sensor.uncertainty import width_factors
 from covary_training.target_models import TargetModel
 from covary_training.vif import vif
 
@@ -96,7 +96,7 @@ def _validated_rows(trained: Trained, fitted: TargetModel) -> Ints:
 def _target(trained: Trained, fitted: TargetModel, timed: bool) -> TargetView:
     assert trained.inputs is not None
     target, sensor = fitted.target, fitted.sensor
-    scatter = np.sqrt(np.maximum(target.scatter[0] + target.scatter[1] * sensor.held_out, LEAST_SCATTER))
+    scatter = width_factors(target.scatter, sensor.held_out)
     band = sensor.held_out + np.array([[0.0], [-target.half_width], [target.half_width]]) * scatter
     value, low, high = np.clip(np.exp(band) if target.log else band, target.minimum, target.maximum)
     places = _places(trained)[_validated_rows(trained, fitted)]

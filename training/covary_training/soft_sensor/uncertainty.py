@@ -59,6 +59,11 @@ def half_width(errors: Floats, left_out: int, optimism: float = 1.0) -> float:
     return max(usual + changing * (min(worst, MOST_WIDENING * usual) - usual), (1 + optimism) / 2 * usual)
 
 
+def width_factors(scatter: tuple[float, float], estimates: Floats) -> Floats:
+    """What `Target.scatter` does to the interval's width at these estimates."""
+    return np.sqrt(np.maximum(scatter[0] + scatter[1] * estimates, LEAST_SCATTER))
+
+
 def fit_scatter(estimates: Floats, errors: Floats) -> tuple[float, float]:
     """`Target.scatter`: the errors' size regressed on the estimate (Glejser's test), scaled to the same coverage.
 
@@ -69,6 +74,6 @@ def fit_scatter(estimates: Floats, errors: Floats) -> tuple[float, float]:
         return 1.0, 0.0
     centred = estimates - estimates.mean()
     slope = 2 * float(centred @ sizes / (centred @ centred) / sizes.mean())
-    factors = np.sqrt(np.maximum(1 + slope * centred, LEAST_SCATTER))
+    factors = width_factors((1.0, slope), centred)
     scale = (half_width(errors / factors, 0) / half_width(errors, 0)) ** 2  # the worst period is often just a peak
     return scale * (1 - slope * float(estimates.mean())), scale * slope
