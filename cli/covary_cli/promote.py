@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from covary_cli.maintain import evidence_options
-from covary_cli.options import FILE, FOLDER, Command, files_argument, lab_delay_option, operator_option, reading_options
+from covary_cli.options import (
+    FILE,
+    FOLDER,
+    Command,
+    files_argument,
+    lab_delay_option,
+    operator_option,
+    period_options,
+    reading_options,
+)
 from covary_cli.output import json_option, tell
 from covary_cli.progress import show_progress
 
@@ -55,6 +64,7 @@ def promote(candidate: Path, folder: Path, sources: Any, as_json: bool, **option
 @click.command()
 @_folder
 @files_argument
+@period_options
 @click.option(
     "--hold-out",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -81,7 +91,8 @@ def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], as_j
 
     announce_compiling(show_progress)
     say = partial(click.echo, err=as_json)
-    change = retraining.retrain(folder, DataFiles(files, reading), say=say, progress=show_progress, **options)
+    data = DataFiles(files, reading, options.pop("start"), options.pop("end"))
+    change = retraining.retrain(folder, data, say=say, progress=show_progress, **options)
     if as_json or change:
         tell(as_json, {"change": change}, [_announced(folder, change)] if change else [])
 

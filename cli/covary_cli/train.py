@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from covary_cli.options import FILE, FOLDER, files_argument, reading_options, unit_column_option
+from covary_cli.options import FILE, FOLDER, files_argument, period_options, reading_options, unit_column_option
 from covary_cli.output import json_option, tell
 from covary_cli.progress import say, show_progress
 
@@ -23,6 +23,7 @@ force_option = click.option("--force", is_flag=True, help="Write a model even if
 @click.option(
     "--model", type=click.Choice(KINDS), help="Serve this one model; by default they compete and are blended."
 )
+@period_options
 @unit_column_option
 @click.option("-o", "--output", required=True, type=FOLDER, help="The bundle's folder, such as models/NAME.")
 @force_option
@@ -35,6 +36,8 @@ def train(
     ignore: tuple[str, ...],
     config: Path | None,
     model: str | None,
+    start: str | None,
+    end: str | None,
     unit_column: str | None,
     output: Path,
     force: bool,
@@ -57,7 +60,7 @@ def train(
     options: dict[str, Any] = {"ignore": ignore, "config": config, "reading": reading, "progress": show_progress}
     options |= {"model": model, "unit_column": unit_column, "understood": partial(say, err=True)}
     try:
-        trained = pipeline.train(files, targets, output=output, force=force, **options)
+        trained = pipeline.train(files, targets, output=output, start=start, end=end, force=force, **options)
     except pipeline.NotFitToDeploy as refusal:
         trained = refusal.trained
     tell(as_json, facts(trained), summary(trained, verbose))

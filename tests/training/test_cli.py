@@ -126,6 +126,18 @@ def test_several_files_a_period_and_a_delay_in_time(here):
         assert message in run("score", "model", "later.csv", *option, "-o", "out.csv", code=1)
 
 
+def test_training_on_a_period_is_training_on_a_file_cut_to_it(here):
+    train("--from", "2026-03-01T01:00", "--to", "2026-03-01T10:59")
+    chosen, rows = covary.load("model").manifest, pd.read_csv("history.csv", dtype=str)
+    assert "no row lies between 2027 and the end" in train("--from", "2027", code=1)
+    said = run("retrain", "model", "history.csv", "--from", "2026-03-01T05:00", "--hold-out", 0.4)
+    start, end = covary.load("model/candidate").manifest.trained_on
+    assert (start, end) == (chosen.trained_on[0] + 240 * 60, chosen.trained_on[0] + 539 * 60) and "On 140 rows" in said
+    rows[60:660].to_csv("history.csv", index=False)
+    train()
+    assert covary.load("model").manifest == chosen
+
+
 def test_no_output_overwrites_a_bundle(here):
     train()
     before = {path: path.read_bytes() for path in (here / "model").iterdir()}

@@ -33,6 +33,7 @@ from covary_training.commissioning.proposed_config import write_proposed
 from covary_training.commissioning.units import Units, stacked
 from covary_training.config import Config, TagConfig, TargetConfig, load_config, validated
 from covary_training.evaluation.assessment import assess_monitor, assess_target
+from covary_training.evaluation.files import no_rows, within
 from covary_training.evaluation.replay import Replay
 from covary_training.findings import gravest_first, verdict_code
 from covary_training.kernels import finish_compiling
@@ -70,6 +71,8 @@ def train(
     model: str | None = None,
     unit_column: str | None = None,
     reading: Mapping[str, Any] | None = None,
+    start: str | None = None,
+    end: str | None = None,
     report: bool = True,
     force: bool = False,
     hold_out: float = 0.0,
@@ -81,6 +84,7 @@ def train(
 
     The other arguments add to `config`. `reading` takes the fields of `covary_tables.ReadOptions`.
     `model` is the kind to serve alone. `unit_column` tells like units apart; if no file has it, each is a unit.
+    `start` and `end` are `--from` and `--to`. They belong to these files, so a retrain does not inherit them.
     `understood` is told how the files were read, before anything is learned from them.
     `hold_out` is the share of each unit's last rows to leave unseen. `parent` is the version that this one follows.
     A FAIL verdict raises `NotFitToDeploy` and leaves any model in `output` as it is, unless `force` is given.
@@ -100,11 +104,12 @@ def train(
     reached("training", 0)
     progress(f"reading {', '.join(path.name for path in paths)}")
     options: dict[str, Any] = settings.reading
+    how, sparse = ReadOptions(**options), list(settings.targets)
     if settings.unit_column:
-        column, tables = read_units(paths, settings.unit_column, ReadOptions(**options), sparse=list(settings.targets))
-        table, units = stacked(column, {name: _earlier(table, hold_out) for name, table in tables.items()})
+        column, tables = read_units(paths, settings.unit_column, how, sparse=sparse)
+        table, units = stacked(column, _chosen(tables, start, end, how.timezone, hold_out))
     else:
-        table, units = _earlier(read(paths, ReadOptions(**options), sparse=list(settings.targets)), hold_out), Units()
+        table, units = _chosen({"": read(paths, how, sparse=sparse)}, start, end, how.timezone, hold_out)[""], Units()
     understood("\n".join(table.summary))
     history = commission(table, settings, units)
     manifest = _described(history)
@@ -216,8 +221,14 @@ def earlier_rows(frame: pd.DataFrame, hold_out: float) -> pd.DataFrame:
     return frame.iloc[: math.ceil((1 - hold_out) * len(frame))]
 
 
-def _earlier(table: Table, hold_out: float) -> Table:
-    return replace(table, frame=earlier_rows(table.frame, hold_out)) if hold_out else table
+def _chosen(
+    tables: Mapping[str, Table], start: str | None, end: str | None, timezone: str | None, hold_out: float
+) -> dict[str, Table]:
+    """The rows to learn from, for each unit that has any."""
+    frames = {name: earlier_rows(within(each.frame, start, end, timezone), hold_out) for name, each in tables.items()}
+    if not (chosen := {name: replace(tables[name], frame=frame) for name, frame in frames.items() if len(frame)}):
+        raise no_rows(start, end)
+    return chosen
 
 
 def _combined(

@@ -75,7 +75,7 @@ class DataFiles:
             rows += len(frame)
             yield replace(table, frame=frame)
         if not rows:
-            raise ValueError(f"no row lies between {self.start or 'the start'} and {self.end or 'the end'}")
+            raise no_rows(self.start, self.end)
 
     def frames(self, manifest: Manifest) -> Iterator[pd.DataFrame]:
         return (table.frame for table in self.tables(manifest) if len(table.frame))
@@ -116,19 +116,28 @@ class DataFiles:
         return ReadOptions(**given)
 
     def _within(self, frame: pd.DataFrame, timezone: str | None) -> pd.DataFrame:
-        if self.start is None and self.end is None:
-            return frame
-        if not isinstance(frame.index, pd.DatetimeIndex):
-            raise ValueError("the file has no time column, so --from and --to cannot choose rows; cut the file instead")
-        # Rows keep their order, which is not that of their times where the clocks went back.
-        rows = pd.Series(np.arange(len(frame)), frame.index.tz_convert(timezone) if timezone else frame.index)
-        try:
-            if not all(re.match(r"\d{4}", time) for time in (self.start, self.end) if time is not None):
-                raise ValueError("the year comes first")
-            rows = rows.sort_index().loc[self.start :].loc[: self.end]
-        except (TypeError, KeyError, ValueError) as error:
-            raise ValueError(f"cannot read --from or --to; write times like 2026-03-14T08:00 ({error})") from None
-        return frame.iloc[np.sort(rows.to_numpy())]
+        return within(frame, self.start, self.end, timezone)
+
+
+def within(frame: pd.DataFrame, start: str | None, end: str | None, timezone: str | None) -> pd.DataFrame:
+    """The rows that `--from` and `--to` choose."""
+    if start is None and end is None:
+        return frame
+    if not isinstance(frame.index, pd.DatetimeIndex):
+        raise ValueError("the file has no time column, so --from and --to cannot choose rows; cut the file instead")
+    # Rows keep their order, which is not that of their times where the clocks went back.
+    rows = pd.Series(np.arange(len(frame)), frame.index.tz_convert(timezone) if timezone else frame.index)
+    try:
+        if not all(re.match(r"\d{4}", time) for time in (start, end) if time is not None):
+            raise ValueError("the year comes first")
+        rows = rows.sort_index().loc[start:].loc[:end]
+    except (TypeError, KeyError, ValueError) as error:
+        raise ValueError(f"cannot read --from or --to; write times like 2026-03-14T08:00 ({error})") from None
+    return frame.iloc[np.sort(rows.to_numpy())]
+
+
+def no_rows(start: str | None, end: str | None) -> ValueError:
+    return ValueError(f"no row lies between {start or 'the start'} and {end or 'the end'}")
 
 
 def merged(parts: Sequence[tuple[DataFiles, Iterator[pd.DataFrame]]]) -> Iterator[pd.DataFrame]:

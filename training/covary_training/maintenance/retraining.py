@@ -48,6 +48,8 @@ def retrain(
         output=output,
         config=settings,
         reading=files.reading,
+        start=files.start,
+        end=files.end,
         hold_out=hold_out,
         parent=live.version,
         progress=progress,
