@@ -62,6 +62,9 @@ def tag_changes(model: Engine, before: State, after: State) -> list[TagChange]:
     old, new, changes = _draft(model, before), _draft(model, after), []
     slopes = derivatives(model.learned.relation(), new.part("sensors")["z"][:, 0])
     moved = (new.part("hypothesis_channels")["value"] - old.part("hypothesis_channels")["value"])[0, : slopes.shape[1]]
+    # A slow offset that passes from the level to the accepted offset moves nothing.
+    slow = old.part("suspicions")["slow_offset"][:, 0] - new.part("suspicions")["slow_offset"][:, 0]
+    moved += (slow / model.schema.scales) @ slopes
     shifts = slopes @ moved / np.maximum((slopes**2).sum(axis=1), 1e-12)
     for j, spec in enumerate(model.manifest.tags):
         offset = new.overrides.offsets.get(spec.name, 0.0) - old.overrides.offsets.get(spec.name, 0.0)

@@ -159,7 +159,18 @@ class Engine:
         for _ in range(np.count_nonzero(marks & int(Mark.ACCEPTED)) if self._accept_after else 0):
             command = _own_acceptance(f"it had stood for {self._accept_after} rows")
             overrides = self._with_offsets(overrides, values).after(command)
+        if overrides.offsets and (marks & int(Mark.GIVEN_BACK)).any():
+            overrides = self._with_returns(overrides, values)
         return State(self.layout, values, labs, overrides, state.sequence, state.revision + 1)
+
+    def _with_returns(self, before: Overrides, values: Floats) -> Overrides:
+        overrides, note = self._with_offsets(before, values), "it has gone back towards its reading in training"
+        for name, offset in before.offsets.items():
+            if (left := overrides.offsets.get(name, 0.0)) != offset:
+                overrides = overrides.after(
+                    Command(action="accept_offset", name=name, who=AUTOMATIC, when=time.time(), value=left, note=note)
+                )
+        return overrides
 
     def _with_offsets(self, overrides: Overrides, values: Floats) -> Overrides:
         accepted = values[self.layout.places("sensors", "operator_offset")]

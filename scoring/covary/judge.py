@@ -15,10 +15,11 @@ from covary.checks.tags import ABSENT, FROZEN, INCONSISTENT, STALE, Reading, Tag
 from covary.monitor.acceptance import accept, accept_region, keep_for_undo, note_recent, undo
 from covary.monitor.decoder import copy_point
 from covary.monitor.diagnosis import believe, diagnose, name_suspects, pull, repair, upset_probability
-from covary.monitor.following import drift_index
+from covary.monitor.following import SLOW_ROWS, drift_index
 from covary.monitor.memory import Scratch, Watch
 from covary.monitor.parameters import Monitor
 from covary.monitor.region import factor_index, follow_ranges, range_index
+from covary.monitor.returning import give_back
 from covary.rows import CHANGED, Cause, Mark, Reason, Results, Status
 from covary.state.memory import CHECKED_PARTS, Memory, view
 
@@ -29,7 +30,7 @@ DEAD_FEED, UNUSUAL_PACE = int(Reason.DEAD_FEED), int(Reason.UNUSUAL_PACE)
 NO_CORRECTED_VALUE = int(Reason.NO_CORRECTED_VALUE)
 GOOD, UNCERTAIN, BAD = (int(status) for status in Status)
 SENSOR_OR_PROCESS = int(Reason.SENSOR_OR_PROCESS)
-SUSPECTS_CHANGED, UPSET_BEGAN, UPSET_ENDED, ACCEPTED, UNCHECKED = (int(mark) for mark in Mark)
+SUSPECTS_CHANGED, UPSET_BEGAN, UPSET_ENDED, ACCEPTED, UNCHECKED, GIVEN_BACK = (int(mark) for mark in Mark)
 NOTHING, EVERYTHING, REGION, UNDO = range(4)  # what to accept as normal, or that the last acceptance is undone
 CHECK = int(Cause.CHECK)
 CLEAR_CUT = 2.0  # an index that running means alone never pass
@@ -129,9 +130,12 @@ def _write_tags(monitor: Monitor, memory: Memory, i: int, s: Scratch, out: Resul
     for j in range(len(flags)):
         rule, z = monitor.rules[j], s.point.z[j]
         trusted, value = z * rule.scale + rule.mean, (z if rule.held else corrected[j]) * rule.scale + rule.mean
-        if not is_plausible(rule, value, math.nan if flags[j] else trusted):
-            value, reasons = math.nan, reasons | NO_CORRECTED_VALUE
-        memory.sensors[j].z, repaired[j], corrected[j] = z, trusted, value
+        sensor = memory.sensors[j]
+        shown = value + sensor.operator_offset  # on the instrument's present scale, to compare with it
+        possible = rule.instrument_low <= shown <= rule.instrument_high
+        if not (possible and is_plausible(rule, value, math.nan if flags[j] else trusted)):
+            shown, reasons = math.nan, reasons | NO_CORRECTED_VALUE
+        sensor.z, repaired[j], corrected[j] = z, trusted, shown
     return reasons
 
 
@@ -294,6 +298,8 @@ def judge(
             if rows.accept_after and step > 0 and seen.standing[0].rows >= rows.accept_after and not bad:
                 unchecked = _take_as_normal(monitor, memory, rows.accept_after / 2, s)
                 out.marks[i] |= ACCEPTED | UNCHECKED * unchecked
+            elif step > 0 and not bad and seen.progress[0].rows % SLOW_ROWS == 0:
+                out.marks[i] |= GIVEN_BACK * give_back(monitor, seen, memory.sensors, row.time, s)
             feed.judged = not bad
             if step <= 0:
                 timers = (memory.alerts[0].on, memory.alerts[0].count), (memory.alerts[1].on, memory.alerts[1].count)

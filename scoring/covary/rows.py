@@ -76,6 +76,7 @@ class Mark(IntFlag):
     UPSET_ENDED = 4
     ACCEPTED = 8  # what had stood for `accept_after` rows became the new normal
     UNCHECKED = 16  # and the estimates now wait for the lab
+    GIVEN_BACK = 32  # a tag has gone back towards its trained relation, and its accepted offset has followed
 
 
 def reason_names(bits: int) -> list[str]:
@@ -116,7 +117,7 @@ class Results(NamedTuple):
     alerts: Bools  # (n, 2)
     changes: NDArray[np.int8]  # (n, 2) +1 where an alert was raised, -1 where it cleared
     suspects: Bytes  # (n, m) Reason bits; 0 for a trusted tag
-    corrected: Floats  # (n, m)
+    corrected: Floats  # (n, m) including any accepted offset, as the measured values do
     contributions: Floats  # (n, m) signed; their magnitudes add up to the collinearity index
     excess: Floats  # (n, m) how far outside its training range each tag is, in engineering units
     estimates: Floats  # (n, t, 4) value, raw, low, high

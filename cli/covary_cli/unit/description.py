@@ -75,11 +75,7 @@ def _present(unit: "Unit") -> Iterator[str]:
         if suspect.tag not in unit.overrides.out_of_service:
             parts = [suspect.fault.replace("_", " ") + f" of {suspect.offset:+.4g}" * (suspect.fault in _SIZED)]
             parts += [f"{suspect.probability:.0%} likely"] * (suspect.probability < 1)
-            if math.isfinite(suspect.corrected):  # on the scale of training, which the instrument may have left
-                accepted = unit.overrides.offsets.get(suspect.tag, 0.0)
-                parts += [
-                    f"should read {suspect.corrected + accepted:.6g}" + " with its accepted offset" * bool(accepted)
-                ]
+            parts += [f"should read {suspect.corrected:.6g}"] * math.isfinite(suspect.corrected)
             yield f"{suspect.tag}: suspect, {', '.join(parts)}"
     if unit.HasField("known_fault"):
         yield f"known fault: {citation_words(unit.known_fault)}"

@@ -90,8 +90,8 @@ def tag_rule(tag: Tag, deciding: bool, wander: float) -> Records[TagRule]:
             include={"mean", "scale", "low", "high", "margin", "related", "rebuild_error", "update_ratio"}
         ),
         per_scale=1 / tag.scale,
-        plausible_low=max(tag.low - reach, lowest),
-        plausible_high=min(tag.high + reach, highest),
+        plausible_low=tag.low - reach,
+        plausible_high=tag.high + reach,
         instrument_low=lowest,
         instrument_high=highest,
         max_age=tag.max_age or np.inf,
@@ -170,6 +170,4 @@ def check_tags(
 @inline_subroutine
 def is_plausible(rule: TagRule, corrected: float, trusted: float) -> bool:
     """Near its training range, or near the tag's own trusted value (NaN if there is none)."""
-    return rule.plausible_low <= corrected <= rule.plausible_high or (
-        abs(corrected - trusted) <= rule.margin and rule.instrument_low <= corrected <= rule.instrument_high
-    )
+    return rule.plausible_low <= corrected <= rule.plausible_high or abs(corrected - trusted) <= rule.margin

@@ -61,6 +61,7 @@ def keep_for_undo(seen: Watch, sensors: Records[TagMemory]) -> None:
     seen.progress[0].former_centres, seen.progress[0].undoable = seen.progress[0].centres, 1.0
     for j in range(len(sensors)):
         seen.normal[j, 0].offset, seen.normal[j, 0].may_rest = 0.0, sensors[j].may_rest
+        seen.normal[j, 0].slow_offset = seen.suspicions[j].slow_offset
         seen.normal[j, 1] = seen.normal[j, 0]
 
 
@@ -79,6 +80,22 @@ def accept_region(monitor: Monitor, seen: Watch) -> None:
 
 
 @subroutine
+def move_offset(
+    monitor: Monitor, seen: Watch, sensor: TagMemory, j: int, error: float, amount: float, time: float, s: Scratch
+) -> None:
+    """Tag j is no longer repaired by `error`, but by `amount` more of accepted offset. The level gets the rest."""
+    own, rest = seen.beam.channels[0], (error - amount) * monitor.rules[j].per_scale
+    evaluate_at(monitor.rel, seen.beam.rows[0], s.point)
+    derivative(monitor.rel, s.point, j, s.direction)
+    add_scaled(rest, s.direction, own[LEVEL])
+    add_scaled(rest, s.direction, own[PREVIOUS])
+    seen.beam.rows[0, j] += rest
+    seen.suspicions[j].slow_offset += error - amount
+    seen.suspicions[j].named, seen.normal[j, 0].since = 0.0, time
+    sensor.operator_offset += amount
+
+
+@subroutine
 def accept(
     monitor: Monitor,
     seen: Watch,
@@ -88,7 +105,7 @@ def accept(
     time: float,
     s: Scratch,
 ) -> bool:
-    """A steady offset of a tag that the others explain becomes that tag's accepted offset, so estimates do not step.
+    """A steady offset of a tag that the others explain becomes its accepted offset, which keeps it out of estimates.
     All else moves the level and widens the spreads; and if the plant is `outside` its region, that grows.
 
     A sensor that is plainly dead or noisy stays suspect, as does a fault under `least_age`.
@@ -100,13 +117,12 @@ def accept(
     keep_for_undo(seen, sensors)
     progress.live, progress.accepted_at = 1.0, progress.rows
     for j in range(len(sensors)):
-        normal, rule, tag = seen.normal[j, 0], monitor.rules[j], seen.scales[j]
+        normal, rule, scale = seen.normal[j, 0], monitor.rules[j], seen.scales[j]
         if standing and upset:
-            normal.tolerance = max(normal.tolerance, RECENT_SPREADS * math.sqrt(tag.recent_variance))
-        contradicted = rule.redundant > 0 and tag.recent_mean**2 + tag.recent_variance > tag.limit**2
+            normal.tolerance = max(normal.tolerance, RECENT_SPREADS * math.sqrt(scale.recent_variance))
+        contradicted = rule.redundant > 0 and scale.recent_mean**2 + scale.recent_variance > scale.limit**2
         if sensors[j].run >= max(rule.frozen_rows, sensors[j].may_rest) and not contradicted:
             sensors[j].may_rest, unchecked = RESTING_MARGIN * sensors[j].run, unchecked or not rule.redundant
-        seen.suspicions[j].named, seen.suspicions[j].slow_offset = 0.0, 0.0
     evaluate_at(monitor.rel, beam.rows[0], s.point)
     for f in range(int(beam.heads[0].faults)):
         fault = beam.faults[0, f]
@@ -118,8 +134,10 @@ def accept(
             continue
         normal.tolerance = max(normal.tolerance, RECENT_SPREADS * math.sqrt(seen.scales[j].recent_variance))
         if backed and not rule.deciding and sensor_share(fault) > 0.5:
-            normal.offset, normal.since = size * rule.scale, time
-            sensors[j].operator_offset += normal.offset
+            tag = seen.suspicions[j]
+            error = tag.error if tag.named else size * rule.scale
+            normal.offset = error + tag.slow_offset  # as it was last reported
+            move_offset(monitor, seen, sensors[j], j, error, normal.offset, time, s)
         else:
             add_scaled(size, s.direction, own[MEAN])
             add_scaled(size, s.direction, own[PREVIOUS])
@@ -133,6 +151,10 @@ def accept(
         lasting = min(monitor.channels[MEAN_VARIANCE, c] / monitor.channels[ROW_VARIANCE, c], 1.0)
         spreads[ROWS, c], spreads[MEANS, c] = max(spreads[ROWS, c], recent), max(spreads[MEANS, c], lasting * recent)
         spreads[ACCEPTED, c] = own[LEVEL, c]
+    for j in range(len(sensors)):  # the other tags' slow offsets raised no alert, and are not accepted
+        seen.suspicions[j].named = 0.0
+        derivative(monitor.rel, s.point, j, s.direction)
+        add_scaled(-seen.suspicions[j].slow_offset * monitor.rules[j].per_scale, s.direction, spreads[ACCEPTED])
     _calm(beam.heads[0])
     beam.heads[0].faults = kept
     refresh_limits(monitor, seen, s)
@@ -151,7 +173,7 @@ def undo(monitor: Monitor, seen: Watch, sensors: Records[TagMemory], s: Scratch)
         own[LEVEL, c], own[PREVIOUS, c], own[MEAN, c] = former, own[PREVIOUS, c] + former - own[LEVEL, c], 0.0
     for j in range(len(sensors)):
         sensors[j].operator_offset -= seen.normal[j, 0].offset
-        sensors[j].may_rest = seen.normal[j, 0].may_rest
+        sensors[j].may_rest, seen.suspicions[j].slow_offset = seen.normal[j, 0].may_rest, seen.normal[j, 0].slow_offset
         seen.normal[j, 0] = seen.normal[j, 1]
     progress.centres, progress.undoable, progress.live = progress.former_centres, 0.0, 1.0
     progress.accepted_at = 0.0

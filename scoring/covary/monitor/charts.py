@@ -66,7 +66,7 @@ def update_charts(
         mean[c] += (1 - keep) * (row[c] - level[c] - mean[c])
         previous[c] = row[c]
     instant, shifted = squared_deviation(monitor, seen, row, level) / room, shift(monitor, seen, mean) / room
-    if head.upset > SETTLED_ROWS and shifted > settings.shifted and _is_home(monitor, seen, level, mean, room):
+    if head.upset > SETTLED_ROWS and shifted > settings.shifted and is_home(monitor, seen, level, mean, room):
         for c in range(len(row)):
             level[c], mean[c] = level[c] + mean[c], 0.0
     if shifted > WIND_UP * settings.shifted:
@@ -89,9 +89,10 @@ def update_charts(
 
 
 @inline_subroutine
-def _is_home(monitor: Monitor, seen: Watch, level: Floats, mean: Floats, room: float) -> bool:
+def is_home(monitor: Monitor, seen: Watch, level: Floats, mean: Floats, room: float) -> bool:
     """Whether the plant has jumped back to its trained or accepted relation, as after an overhaul."""
-    settings, total = monitor.settings[0], 0.0
+    settings, trained, accepted = monitor.settings[0], 0.0, 0.0
     for c in range(int(settings.residuals)):
-        total += (level[c] + mean[c] - seen.channels[ACCEPTED, c]) ** 2 * mean_weight(monitor, seen, c)
-    return settings.level_gain > 0 and total / room < (1 - settings.deadband) * settings.shifted
+        place, weight = level[c] + mean[c], mean_weight(monitor, seen, c)
+        trained, accepted = trained + place**2 * weight, accepted + (place - seen.channels[ACCEPTED, c]) ** 2 * weight
+    return settings.level_gain > 0 and min(trained, accepted) / room < (1 - settings.deadband) * settings.shifted

@@ -1,13 +1,13 @@
 """Following the plant: the slow level, each channel's and tag's present spread, and the drift of single tags.
 
-The level takes in whatever changes slowly. So that it cannot swallow a drifting sensor, its distance from the accepted
-level is split into the part that one tag explains, and the rest.
+The level takes in whatever changes slowly. So that it cannot swallow a drifting sensor, its distance from normal is
+split into the part that one tag explains, and the rest. Normal is the trained level, the accepted one, or any between.
 """
 
 import math
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import dot, multiply
+from covary._numba.linalg import add_scaled, dot, multiply
 from covary.monitor.decoder import evaluate_at
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS
 from covary.monitor.jacobian import gradient, squared_norms
@@ -112,9 +112,11 @@ def split_running_mean(monitor: Monitor, seen: Watch, s: Scratch) -> bool:
 @subroutine
 def split_level(monitor: Monitor, seen: Watch, time: float, s: Scratch) -> bool:
     """Estimate each tag's slow offset. Returns whether one seems to matter, and leaves the evidence likewise."""
-    own, q = seen.beam.channels[0], len(s.deviation)
+    own, accepted, q = seen.beam.channels[0], seen.channels[ACCEPTED], len(s.deviation)
     for c in range(q):
-        s.deviation[c], s.deviation_weights[c] = own[LEVEL, c] + own[MEAN, c] - seen.channels[ACCEPTED, c], 1.0
+        s.deviation[c], s.deviation_weights[c] = own[LEVEL, c] + own[MEAN, c], 1.0
+    along = dot(s.deviation, accepted) / (dot(accepted, accepted) + 1e-12)
+    add_scaled(-min(max(along, 0.0), 1.0), accepted, s.deviation)
     _pull_on_leader(monitor, seen, s)
     spread, total, best, due = LASTING_DEGREES * LEAST_DRIFT + dot(s.deviation, s.deviation), 0.0, 0.0, False
     for j in range(len(s.pulls)):  # log odds that the deviation is this tag's, against its being every tag's

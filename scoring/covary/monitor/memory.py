@@ -73,8 +73,9 @@ class TagNormal(Struct):
     high: float
     tolerance: float  # errors of this size are its habit
     offset: float  # what the last acceptance added to its accepted offset
-    since: float  # when an acceptance last did so
+    since: float  # when that last changed
     may_rest: float  # see `covary.checks.tags.TagMemory`, before the last acceptance
+    slow_offset: float  # see `Suspicion`, likewise
 
 
 class Watch(NamedTuple):

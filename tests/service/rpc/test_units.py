@@ -101,13 +101,16 @@ def test_a_new_normal_is_accepted_and_undone_by_command(client, unit, run):
     assert change + "-" in run("undo-accept")
 
 
-def test_what_a_suspect_should_read_includes_its_accepted_offset(client, unit, run):
+def test_an_offset_counts_in_what_a_tag_should_read_until_it_proves_needless(client, unit, run):
     rows, tag = healthy(200), plant.failing_tag().name
     client.score("reactor", table(rows, 0, 100), unit=unit)
     run("accept-offset", tag, "4")
-    client.score("reactor", table(rows, 100, 200), unit=unit)
+    client.score("reactor", table(rows, 100, 105), unit=unit)
     (suspect,) = client.unit("reactor", unit).last_row.suspects
-    assert f"should read {suspect.corrected + 4:.6g} with its accepted offset" in run("show")
+    assert suspect.corrected == pytest.approx(rows.values[104, plant.model().schema.position(tag)] + 4, abs=1)
+    assert f"should read {suspect.corrected:.6g}" in run("show")
+    client.score("reactor", table(rows, 105, 200), unit=unit)
+    assert "no alert stands" in run("show") and "gone back towards its reading in training" in run("history")
 
 
 def test_an_outage_lapses(client, unit):
