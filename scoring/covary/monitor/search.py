@@ -198,7 +198,11 @@ def _take_out(monitor: Monitor, seen: Watch, j: int, size: float, slow: bool, s:
     move(monitor.rel, point, s.free[:1], s.shifts)
     add_scaled(-1.0, point.e, s.direction)
     add_scaled(-1.0, s.direction, children.channels[0, PREVIOUS])
-    add_scaled(-1.0, s.direction, children.channels[0, LEVEL if slow else MEAN])
+    # The level gives up only its own part. Any more would leave it off the other way, and the fault too large for good.
+    mean = children.channels[0, MEAN]
+    recent = dot(mean, s.direction) / (dot(s.direction, s.direction) + 1e-30) if slow else 1.0
+    add_scaled(-recent, s.direction, mean)
+    add_scaled(recent - 1.0, s.direction, children.channels[0, LEVEL])
     children.rows[0, j] -= size
     fault = add_fault(children, 0, j, size, seen.suspicions[j].slow_onset)
     fault.unbacked = 0.0

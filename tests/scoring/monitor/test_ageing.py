@@ -153,3 +153,17 @@ def test_an_offset_that_is_announced_raises_no_alert(offset):
     unit.frame(frame[:500])
     unit.order("accept_offset", "outlet_temp", offset)
     assert (unit.frame(frame[500:].assign(outlet_temp=lambda f: f["outlet_temp"] + offset))["suspect"] == "").all()
+
+
+def test_a_drift_that_is_named_at_the_top_of_a_swing_is_not_overcorrected(tmp_path):
+    def wandering(rows, seed):
+        return plants.linear(rows, seed) + 0.1 * plants.factors(rows, seed + 50, 0.998, 10)
+
+    model, errors = plants.trained(wandering(3000, 0), tmp_path).model, []
+    drift = np.r_[np.linspace(0, 0.8, 1500), np.linspace(0.8, 2.0, 100), np.full(200, 2.0)]
+    for seed in range(1, 9):
+        truth = wandering(len(drift), seed)
+        out = model.score(truth.assign(T0=truth["T0"] + drift))[-100:]
+        assert (out["suspect"] == "T0").all()
+        errors.append((out["T0.corrected"] - truth["T0"]).mean())
+    assert min(errors) > -0.25  # the plant itself wanders by 0.1
