@@ -31,14 +31,16 @@ class Item(NamedTuple):
     expired: int = 0
 
 
-def unexpired(items: Iterable[Item]) -> list[Item]:
-    """Those that a store would still have after taking them all in order."""
-    kept: list[Item] = []
-    expired: dict[str, int] = {}
-    for item in reversed(list(items)):
-        if item.last > expired.setdefault(item.stream, item.expired):
-            kept.append(item)
-    return kept[::-1]
+Streams = dict[str, list[Item]]
+
+
+def file_items(streams: Streams, items: Iterable[Item]) -> None:
+    """Add items in order, and drop those that a store would then no longer have."""
+    for item in items:
+        own = streams.setdefault(item.stream, [])
+        while own and own[0].last <= item.expired:
+            del own[0]
+        own.append(item)
 
 
 class Journal(NamedTuple):
@@ -47,34 +49,37 @@ class Journal(NamedTuple):
     columns: Columns
     rows: int  # that the unit has had; they are numbered from 1
     written: int  # of those, how many the streams account for
-    tail: bytes  # the last TAIL_ROWS rows
+    tail: tuple[bytes, ...]  # the last TAIL_ROWS rows, apart so that a call need not copy them
     ledger: bytes
     episode: bytes  # the one that is open, if any
 
     def to_bytes(self) -> bytes:
-        numbers = _NUMBERS.pack(self.rows, self.written, len(self.tail), len(self.ledger))
-        return self.columns.sealed(b"".join([numbers, self.tail, self.ledger, self.episode]))
+        numbers = _NUMBERS.pack(self.rows, self.written, sum(map(len, self.tail)), len(self.ledger))
+        return self.columns.sealed(b"".join([numbers, *self.tail, self.ledger, self.episode]))
 
     @staticmethod
     def from_bytes(item: bytes) -> "Journal":
         data, names = unseal(item)
         rows, written, tail, ledger = _NUMBERS.unpack_from(data)
         tail += _NUMBERS.size
-        parts = data[_NUMBERS.size : tail], data[tail : tail + ledger], data[tail + ledger :]
-        return Journal(decode(names), rows, written, *parts)
+        columns, rest = decode(names), (data[tail : tail + ledger], data[tail + ledger :])
+        return Journal(columns, rows, written, columns.split(data[_NUMBERS.size : tail]), *rest)
 
     def in_columns(self, columns: Columns) -> "Journal":
-        parts = zip(("row", "ledger", "episode"), (self.tail, self.ledger, self.episode), strict=True)
-        return Journal(columns, self.rows, self.written, *(columns.conformed(*part, self.columns) for part in parts))
+        if columns.encoded == self.columns.encoded:
+            return self
+        parts = zip(("row", "ledger", "episode"), (b"".join(self.tail), self.ledger, self.episode), strict=True)
+        tail, ledger, episode = (columns.conformed(*part, self.columns) for part in parts)
+        return Journal(columns, self.rows, self.written, columns.split(tail), ledger, episode)
 
     @property
     def last_rows(self) -> Table:
-        return self.columns.read("row", self.tail)
+        return self.columns.read("row", b"".join(self.tail))
 
     @property
     def last_row(self) -> Table:
         """Of one record, or of none."""
-        return self.columns.read("row", self.tail[-self.columns.types["row"].itemsize :])
+        return self.columns.read("row", b"".join(self.tail[-1:]))
 
 
 def results_of(rows: Table) -> Results:

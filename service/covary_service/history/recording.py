@@ -6,7 +6,7 @@ Most calls only append their row to the journal's tail. Every TAIL_ROWS rows, an
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from operator import attrgetter
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,12 @@ from covary.arrays import Bools, Bytes, Floats, Ints
 from covary.engine import Engine
 from covary.events import ACCEPTANCE, Event
 from covary.patterns import LEAST_ROWS, MOST_ROWS, Pattern, Patterns, Troubled
-from covary.rows import SENSOR_FAULTS, Results
+from covary.rows import Results
 from covary.state.overrides import NO_OVERRIDES, Command, Overrides
 from covary.state.stored import State
 from covary_service.history import kernels
 from covary_service.history.journal import ENTRIES, KEPT, TAIL_ROWS, TRENDS, Item, Journal, results_of
-from covary_service.history.records import ROW_FIELDS, STRIDES, Columns, Table, seal
+from covary_service.history.records import STRIDES, Columns, Table, seal
 from covary_service.v1 import covary_pb2 as pb
 
 QUIET_ROWS = 16  # an episode ends after so many rows without trouble
@@ -43,11 +43,6 @@ class _Scored(NamedTuple):
         return self.measured if name == "measured" else getattr(self.results, name)
 
 
-_MEASURED = ROW_FIELDS.index("measured")
-_before_measured, _after_measured = attrgetter(*ROW_FIELDS[:_MEASURED]), attrgetter(*ROW_FIELDS[_MEASURED + 1 :])
-_to_bytes = np.ndarray.tobytes
-
-
 class Recorder:
     """Writes history for one version of a model. Safe to share between threads."""
 
@@ -55,7 +50,7 @@ class Recorder:
         self.kept = {stream: round(scale * count) for stream, count in KEPT.items()}
         self.columns = Columns(model.version, model.schema.tags, model.schema.targets)
         self.patterns = Patterns(model)
-        self._kept_tail = (TAIL_ROWS - 1) * self.columns.types["row"].itemsize
+        self._no_tail = np.empty((0, self.columns.types["row"].itemsize), np.uint8)
         none = self.columns.zeros("row", 0)
         self.no_rows = _Scored(none["measured"].copy(), results_of(none))
         # Loads the kernels now, since the first call would do so on the event loop.
@@ -73,12 +68,13 @@ class Recorder:
         """`states` are the one that was stored, and the one after these rows."""
         before, after = states
         unchanged = before is not None and before.overrides is after.overrides and not events
-        waits = unchanged and len(measured) == 1 and journal and journal.rows + 1 - journal.written < TAIL_ROWS
-        if waits and journal and journal.columns.encoded == self.columns.encoded:
-            fields = (*_before_measured(results), measured.astype("<f8", copy=False), *_after_measured(results))
-            tail = b"".join([memoryview(journal.tail)[-self._kept_tail :], *map(_to_bytes, fields)])
-            return Recorded(Journal(self.columns, journal.rows + 1, journal.written, tail, *journal[4:]))
-        writing = _Writing(self, journal, before, _Scored(np.ascontiguousarray(measured, np.float64), results))
+        measured = np.ascontiguousarray(measured, np.float64)
+        fits = journal and journal.columns.encoded == self.columns.encoded
+        if unchanged and journal and fits and (rows := journal.rows + len(measured)) - journal.written <= TAIL_ROWS:
+            tail = self.slid(journal.tail, measured, results)
+            journal = Journal(self.columns, rows, journal.written, tail, journal.ledger, journal.episode)
+            return Recorded(journal) if rows - journal.written < TAIL_ROWS else self.settled(journal)
+        writing = _Writing(self, journal, before, _Scored(measured, results))
         if not unchanged:
             # An acceptance has an event, which says more than its command.
             accepted = any(event.kind == ACCEPTANCE for event in events)
@@ -98,10 +94,22 @@ class Recorder:
         return writing.finished()
 
     def settled(self, journal: Journal) -> Recorded:
-        """For reading: in this model's columns, and with the items of the rows that still wait in the tail."""
+        """In this model's columns, and with the items of the rows that still wait in the tail."""
         writing = _Writing(self, journal.in_columns(self.columns), None)
         writing.write_rows(())
         return writing.finished()
+
+    def slid(self, tail: tuple[bytes, ...], measured: Floats, results: Results) -> tuple[bytes, ...]:
+        """A journal's tail after these rows."""
+        places = _last_places(len(measured))
+        added = np.empty((len(places), self._no_tail.shape[1]), np.uint8)
+        kernels.copy_rows(self.columns.plans["row"], self._no_tail, (measured, *results), places, added)
+        return (*tail, *self.columns.split(added.tobytes()))[-TAIL_ROWS:]
+
+
+@lru_cache(maxsize=64)
+def _last_places(count: int) -> Ints:
+    return np.arange(count)[-TAIL_ROWS:].copy()
 
 
 class _Writing:
@@ -114,12 +122,12 @@ class _Writing:
         self._patterns, self._kept, self._scored = recorder.patterns, recorder.kept, scored or recorder.no_rows
         previous = journal.columns.version if journal else before.version if before else ""
         if journal is None:
-            journal = Journal(columns, 0, 0, b"", columns.zeros("ledger", 1).tobytes(), b"")
-        elif journal.columns.encoded != columns.encoded:
-            journal = journal.in_columns(columns)
+            journal = Journal(columns, 0, 0, (), columns.zeros("ledger", 1).tobytes(), b"")
+        journal = journal.in_columns(columns)
+        self._slid = recorder.slid(journal.tail, *scored) if scored else journal.tail
         # Plain arrays: a record array takes several times as long to index.
-        self._tail = np.frombuffer(journal.tail, columns.types["row"])
-        self._tail_bytes = np.frombuffer(journal.tail, np.uint8).reshape(-1, self._tail.itemsize)
+        self._tail = np.frombuffer(tail := bytearray().join(journal.tail), columns.types["row"])
+        self._tail_bytes = np.ndarray((len(self._tail), self._tail.itemsize), np.uint8, tail)
         self._ledger = np.frombuffer(bytearray(journal.ledger), columns.types["ledger"])[0]
         self._episode = np.frombuffer(bytearray(journal.episode), columns.types["episode"])
         self._held, self._written = journal.rows, journal.written  # the last row in the tail, and in the streams
@@ -150,9 +158,7 @@ class _Writing:
         if self._rows == self._written:
             return
         first, raised = self._written + 1, []
-        alerts = self._unwritten("alerts")
-        troubled = alerts[:, 0] | alerts[:, 1] | (self._unwritten("reasons") & SENSOR_FAULTS > 0)
-        self._write_trend(alerts)
+        troubled = self._write_trend()
         for event in events:
             row = self._held + event.row + 1
             self._follow(troubled, first, row)
@@ -173,26 +179,25 @@ class _Writing:
             last, kept = int(self._ledger[stream]), entries[-self._kept[stream] :]
             data = seal(pb.GetHistoryResponse(entries=kept).SerializeToString())
             self._file(stream, last - len(entries) + 1, last, data)
-        tail = self._take(np.arange(max(self._rows - TAIL_ROWS, 0) + 1, self._rows + 1), "row")
-        parts = (tail.tobytes(), self._ledger.tobytes(), self._episode.tobytes())
+        parts = (self._slid, self._ledger.tobytes(), self._episode.tobytes())
         return Recorded(Journal(self._columns, self._rows, self._written, *parts), self._items)
 
-    def _write_trend(self, alerts: Bools) -> None:
+    def _write_trend(self) -> Bools:
+        """Tells which of the unwritten rows are troubled."""
         due, spans, count = [], [], 0
         for stream, stride in zip(TRENDS, STRIDES, strict=True):
             first, last = self._written // stride + 1, self._rows // stride
             kept = min(last + 1 - first, self._kept[stream])
-            due.append((stride, (last + 1 - kept) * stride))
+            due.append((last + 1 - kept) * stride)
             if last >= first:
                 spans.append((stream, first, last, slice(count, count := count + kept)))
-        numbers, peaks = np.empty(count, np.int64), np.empty((count, 4))
-        indices, running = self._unwritten("indices"), self._ledger["peaks"]
-        kernels.thin(indices, alerts, self._written + 1, np.array(due, np.int64), running, numbers, peaks)
-        data = self._take(numbers, "point")
-        points = np.frombuffer(data, self._columns.types["point"])
-        points["indices"], points["alerts"] = peaks[:, :2], peaks[:, 2:]
+        data = np.empty((count, self._columns.types["point"].itemsize), np.uint8)
+        places, troubled = np.empty(count, np.int64), np.empty(self._rows - self._written, np.bool_)
+        call, trend = (self._scored.measured, *self._scored.results), (tuple(due), self._ledger["peaks"], places, data)
+        kernels.thin(self._columns.plans["point"], self._tail_bytes, call, self._held, *trend, troubled)
         for stream, first, last, span in spans:
             self._file(stream, first, last, self._columns.sealed(data[span].data))
+        return troubled
 
     def _write_onsets(self, raised: list[int]) -> None:
         """Keep the rows on both sides of each event that begins something, once each."""
@@ -202,7 +207,7 @@ class _Writing:
         wanted = [np.arange(max(start, least), min(stop, self._rows) + 1) for start, stop in spans]
         numbers = np.unique(np.concatenate(wanted))[-self._kept["onsets"] :]
         ledger["onsets_from"], ledger["onsets_until"] = numbers[-1] + 1, spans[-1][1]
-        self._add("onsets", self._take(numbers, "onset"))
+        self._add("onsets", self._onsets(numbers))
 
     def _follow(self, troubled: Bools, first: int, stop: int) -> None:
         """Take in the unwritten rows before `stop`. `troubled` has a flag for each row from `first` on."""
@@ -220,13 +225,15 @@ class _Writing:
                 episode["rows"], episode["sums"], episode["sketch"] = pattern
             if len(pauses):
                 self._close_episode()
-        if (sampled := start + -start % _USUAL_STRIDE) < stop:
-            numbers = np.arange(sampled, stop, _USUAL_STRIDE)
-            if len(numbers := numbers[~troubled[numbers - first]][-_USUAL_MEMORY:]):
-                self._ledger["usual_rows"] += len(numbers)
-                residuals = self._patterns.residuals(*(self._values(numbers, n) for n in ("measured", "corrected")))
-                weight = min(int(self._ledger["usual_rows"]) + _USUAL_PRIOR, _USUAL_MEMORY)
-                self._ledger["usual"] += (residuals - self._ledger["usual"]).sum(axis=0) / weight
+        sampled = range(start + -start % _USUAL_STRIDE, stop, _USUAL_STRIDE)
+        if healthy := [row for row in sampled if not troubled[row - first]]:
+            self._learn_usual(np.array(healthy[-_USUAL_MEMORY:]))
+
+    def _learn_usual(self, numbers: Ints) -> None:
+        usual = self._ledger["usual"]
+        self._ledger["usual_rows"] = count = int(self._ledger["usual_rows"]) + len(numbers)
+        residuals = self._patterns.residuals(self._values(numbers, "measured"), self._values(numbers, "corrected"))
+        usual += (residuals - usual).sum(axis=0) / min(count + _USUAL_PRIOR, _USUAL_MEMORY)
 
     def _open_episode(self, entry: pb.HistoryEntry, row: int) -> None:
         """Unless one is open that can still learn from it. Under a fault that has stood for long, this is another."""
@@ -249,25 +256,20 @@ class _Writing:
     def _file(self, stream: str, first: int, last: int, data: bytes) -> None:
         self._items.append(Item(stream, first, last, data, last - self._kept[stream]))
 
-    def _unwritten(self, name: str) -> Any:
-        """One field of every row that the streams lack."""
-        waiting = self._tail[name][len(self._tail) - self._held + self._written :]
-        return np.concatenate([waiting, self._scored.field(name)])
-
     def _values(self, numbers: Ints, name: str) -> Any:
         """One field of the rows with these rising numbers, which are in the tail or in the call."""
         places = numbers - (self._held + 1)
-        old = places.searchsorted(0)
+        if (old := places.searchsorted(0)) == len(places):
+            return self._tail[name][places]
         new = self._scored.field(name)[places[old:]]
         return np.concatenate([self._tail[name][places[:old]], new]) if old else new
 
-    def _take(self, numbers: Ints, kind: str) -> Bytes:
-        """Whole records of such rows, as (rows, bytes)."""
-        record, (measured, results) = self._columns.types[kind], self._scored
+    def _onsets(self, numbers: Ints) -> Bytes:
+        """The records of such rows, as (rows, bytes)."""
+        record, (measured, results) = self._columns.types["onset"], self._scored
         data, places = np.empty((len(numbers), record.itemsize), np.uint8), numbers - (self._held + 1)
-        kernels.copy_rows(self._columns.plans[kind], self._tail_bytes, (measured, *results), places, data)
-        if kind != "row":
-            np.frombuffer(data, record)["number"] = numbers
+        kernels.copy_rows(self._columns.plans["onset"], self._tail_bytes, (measured, *results), places, data)
+        np.frombuffer(data, record)["number"] = numbers
         return data
 
 

@@ -79,6 +79,11 @@ class Columns:
     def read(self, kind: str, data: bytes) -> Table:
         return np.frombuffer(data, self.types[kind]).view(np.recarray)
 
+    def split(self, rows: bytes) -> tuple[bytes, ...]:
+        """Records of the kind `row`, one by one."""
+        size = self.types["row"].itemsize
+        return tuple([rows[start : start + size] for start in range(0, len(rows), size)])
+
     def conformed(self, kind: str, data: bytes, source: "Columns") -> bytes:
         """Another model's records in these columns. A tag or target that it lacks has no value, and no sums."""
         if source.names == self.names:

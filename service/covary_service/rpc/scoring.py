@@ -1,7 +1,7 @@
 """covary's own API for scoring and for models: converts messages, and delegates."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import grpc
@@ -59,32 +59,31 @@ class ScoringServicer:
             raise InputError("give either rows or packed, not both")
         else:
             rows = self._packed_rows(served, request)
+        unit = request.unit
         write = by_name.encode_answer if count and not request.packed_reply else packed.encode_answer
-        details = frozenset(request.details)
-        key = UnitKey(served.name, request.unit)
+        details = frozenset(request.details[:])
 
         def encode(answer: Answer) -> bytes:
             response = write(answer, details)
             if not streamed:
                 return b"".join(response)
             start = packed.field_start(pb.ScoreStreamResponse, "response", sum(map(len, response)))
-            rest = pb.ScoreStreamResponse(unsaved_from=self.store.unsaved_from(key))
-            return b"".join([start, *response, rest.SerializeToString()])
+            return b"".join([start, *response, _unsaved(self.store.unsaved_from(UnitKey(served.name, unit)))])
 
         sequence = request.sequence if request.HasField("sequence") else None
-        answer = self.scheduler.submit(served, request.unit, rows, sequence)
-        return PendingReply(rows=len(rows.values), values=rows.values.size, answer=answer, encode=encode, slow=slow)
+        answer = self.scheduler.submit(served, unit, rows, sequence)
+        return PendingReply(len(rows.values), rows.values.size, answer, encode, slow)
 
     def refusal(self, data: bytes, code: grpc.StatusCode, message: str) -> bytes:
         refusal = pb.Refusal(code=code.value[0], message=message)
         return bytes(pb.ScoreStreamResponse(refusal=refusal).SerializeToString())
 
     def _packed_rows(self, served: ServedModel, request: pb.ScoreRequest) -> Rows:
-        tags = tuple(request.packed.tags)
-        if not tags and not request.model_version:
+        given = request.packed
+        if not (given.tags or request.model_version):
             # A new version may order its tags differently, and nothing else would show it.
             raise InputError("packed rows need their tags, or else the model_version whose order they follow")
-        rows = packed.read_rows(request.packed, len(tags) or served.width)
+        tags, rows = packed.read_rows(given, served.width)
         self.scheduler.check_size(served, len(rows.values))
         if not tags or tags == served.names.tags:
             return rows
@@ -109,3 +108,8 @@ class ScoringServicer:
             verdict=manifest.verdict or "unknown",
             forced=manifest.forced,
         )
+
+
+@lru_cache(maxsize=4096)  # it stays the same between two writes of the store
+def _unsaved(first: int | None) -> bytes:
+    return bytes(pb.ScoreStreamResponse(unsaved_from=first).SerializeToString())

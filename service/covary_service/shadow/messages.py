@@ -37,7 +37,7 @@ def fetch_evidence(connection: Mapping[str, Any], model: str, live: Model, candi
             f"which says nothing about {candidate.version} against {live.version}"
         )
     translate = Translation(live.schema, candidate.schema)
-    recent = [packed.read_rows(rows, len(rows.tags)) for rows in response.recent]
+    recent = [packed.read_rows(rows, len(rows.tags))[1] for rows in response.recent]
     return Evidence(
         rows=response.rows,
         learned_rows=response.learned_rows,

@@ -19,15 +19,8 @@ from covary_service.errors import StoreDown
 from covary_service.history.journal import LABELS, Item
 from covary_service.observability.logs import log
 from covary_service.stores.sqlite import SqliteStore
-from covary_service.stores.state_file import (
-    FORMAT,
-    HISTORY_TABLE,
-    PUT_ITEM,
-    READ_LASTING,
-    READ_UNIT,
-    UNITS_TABLE,
-    is_damage,
-)
+from covary_service.stores.sqlite_tables import HISTORY, PUT_ITEM, READ_LASTING, READ_UNIT, UNITS, has_table, records
+from covary_service.stores.state_file import FORMAT, is_damage
 from covary_service.stores.stored_unit import UNKNOWN_UNIT, StoredUnit, UnitKey, UnitUpdate
 
 _LOOK_SECONDS = 1.0
@@ -58,9 +51,9 @@ class Backups:
     def _write(self, db: sqlite3.Connection) -> None:
         try:
             with replacing(self._backup, 0o600) as file, closing(sqlite3.connect(file.name)) as copy, copy:
-                copy.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {UNITS_TABLE}")
-                copy.execute(HISTORY_TABLE)
-                copy.executemany("INSERT INTO units VALUES (?, ?, ?, ?)", db.execute("SELECT * FROM units"))
+                copy.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {UNITS}")
+                copy.execute(HISTORY)
+                copy.executemany("INSERT INTO units VALUES (?, ?, ?, ?)", records(db))
                 copy.executemany(PUT_ITEM, db.execute(READ_LASTING))
                 with suppress(sqlite3.Error):  # a loss must not spread to the backup that could make it good
                     for key, earlier in _records(self._backup):
@@ -118,13 +111,13 @@ def _worth(key: UnitKey, data: bytes) -> int:
 
 def _records(path: Path) -> Iterator[tuple[UnitKey, bytes]]:
     with _reading(path) as db:
-        for model, unit, data in db.execute("SELECT model, unit, record FROM units"):
+        for model, unit, _, data in records(db):
             yield UnitKey(model, unit), data
 
 
 def _history(path: Path, condition: str, *values: str) -> list[tuple[Any, ...]]:
     with _reading(path) as db:
-        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'history'").fetchone():
+        if not has_table(db, "history"):
             return []  # an earlier release wrote it
         return db.execute(f"SELECT * FROM history WHERE {condition} ORDER BY stream, number", values).fetchall()
 

@@ -26,16 +26,13 @@ def difference(before: Content, after: Content) -> bytes | None:
     same_model = old.layout is state.layout and old_journal.columns is journal.columns
     if not same_model or old.overrides is not state.overrides:
         return None
-    added = (journal.rows - old_journal.rows) * journal.columns.types["row"].itemsize
-    overlap: int | None = max(len(journal.tail) - added, 0)  # the tail slides; the other pieces grow or are replaced
-    sizes, gains = list[int](), []
-    for was, now in zip(_pieces(before), _pieces(after), strict=True):
-        kept = len(was) if overlap is None else min(overlap, len(was))
-        if kept and not now.startswith(memoryview(was)[len(was) - kept :]):
-            kept = 0
+    added = journal.tail[max(len(journal.tail) - journal.rows + old_journal.rows, 0) :]
+    gains = [b"".join(added)]
+    sizes = [sum(map(len, old_journal.tail[: len(old_journal.tail) + len(added) - len(journal.tail)])), len(gains[0])]
+    for was, now in zip(_pieces(before), _pieces(after), strict=True):  # unlike the tail, these grow or are replaced
+        kept = len(was) if now.startswith(was) else 0
         sizes += len(was) - kept, len(now) - kept
         gains.append(now[kept:])
-        overlap = None
     bits = state.memory.view(np.int64)  # since NaN is not equal to itself
     changed = bits != old.memory.view(np.int64)
     numbers = _NUMBERS.pack(state.sequence, state.revision, journal.rows, journal.written)
@@ -46,7 +43,7 @@ def difference(before: Content, after: Content) -> bytes | None:
 
 def applied(content: Content, changes: bytes) -> Content:
     """`changes` are results of `difference`, end to end."""
-    (state, journal, _), pieces = content, _pieces(content)
+    (state, journal, _), pieces = content, [b"".join(content[1].tail), *_pieces(content)]
     memory, table = state.memory.copy(), struct.Struct(f"<{2 * len(pieces)}I")
     for body in _bodies(changes):
         sequence, revision, rows, written = _NUMBERS.unpack_from(body)
@@ -58,12 +55,12 @@ def applied(content: Content, changes: bytes) -> Content:
     tail, ledger, episode, spans, *labs = pieces
     histories = tuple(LabHistory(*labs[k : k + 3]) for k in range(0, len(labs), 3))
     state = State(state.layout, memory, histories, state.overrides, sequence, revision)
-    return state, Journal(journal.columns, rows, written, tail, ledger, episode), spans
+    return state, Journal(journal.columns, rows, written, journal.columns.split(tail), ledger, episode), spans
 
 
 def _pieces(content: Content) -> list[bytes]:
     state, journal, spans = content
-    return [journal.tail, journal.ledger, journal.episode, spans, *chain(*state.labs)]
+    return [journal.ledger, journal.episode, spans, *chain(*state.labs)]
 
 
 def _bodies(changes: bytes) -> Iterator[bytes]:

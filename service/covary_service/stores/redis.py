@@ -30,7 +30,6 @@ from covary_service.stores.redis_layout import (
     OWNER_SIZE,
     STAMP_SIZE,
     UNIT_PREFIX,
-    as_stored,
     new_stamp,
     stream_key,
     unit_keys,
@@ -248,15 +247,15 @@ class RedisStore(Store):
     async def _write(self, updates: Sequence[UnitUpdate], owner: bytes) -> list[bool]:
         keys: list[str] = []
         arguments: list[bytes | int] = []
-        units = []
+        units, stamp = [], new_stamp(owner)
         for key, before, after, answers, items in updates:
-            unit, record = as_stored(before, after, new_stamp(owner))
-            units.append(unit)
+            record, change, free = after.written_over(before, before.free, stamp)
+            units.append(StoredUnit(after.state, after.spans, after.edited, after.arrived, after.journal, stamp, free))
             start = after.window_start
             drops = [first for first, _ in before.spans if first < start]
-            adds = after.in_window(answers)
+            adds = [answer for answer in answers if answer.first >= start]
             keys += unit_keys(key)
-            arguments += [before.stamp, *record, len(drops), *drops, len(adds)]
+            arguments += [before.stamp, record, change, before.free.start, len(drops), *drops, len(adds)]
             for answer in adds:
                 arguments += [answer.first, answer.to_bytes()]
             arguments.append(len(items))

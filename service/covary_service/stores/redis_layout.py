@@ -1,34 +1,18 @@
-"""Where a unit is kept in Redis: the names of its keys, and its record's stamp and room to grow."""
+"""Where a unit is kept in Redis: the names of its keys, and its record's stamp."""
 
 import os
-import random
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from covary_service.stores.stored_unit import StoredUnit, UnitKey
+from covary_service.stores.stored_unit import UnitKey
 
 UNIT_PREFIX = "covary:unit:"
 # A record starts with its stamp: the replica that scored its last row, then a random number.
 OWNER_SIZE, STAMP_SIZE = 8, 16
 NOBODY = bytes(OWNER_SIZE)
-# The share of its size by which changes may lengthen a record. It is drawn, or a fleet would rewrite all at once.
-_GROWTH = 0.5, 1.0  # Redis doubles a string's room when it first grows, and would do so again beyond this
 
 # Bytes before an item of history, without which two equal items would be one member of their sorted set.
 NUMBER_SIZE = 8
-
-
-def as_stored(
-    before: StoredUnit, after: StoredUnit, stamp: bytes
-) -> tuple[StoredUnit, tuple[bytes, bytes, int | bytes]]:
-    """The unit as it will be stored, and the arguments of `redis_scripts.SAVE` that store it."""
-    change = after.change_from(before) if before.free else None
-    if change and len(change) <= len(before.free):
-        unit = after._replace(stamp=stamp, free=before.free[len(change) :])
-        return unit, (stamp + after.header(), change, before.free.start)
-    whole = after.to_bytes(stamp)
-    free = range(len(whole), round(len(whole) * (1 + random.uniform(*_GROWTH))))
-    return after._replace(stamp=stamp, free=free), (whole, b"", b"")
 
 
 def new_stamp(owner: bytes) -> bytes:

@@ -7,7 +7,7 @@ from covary_service.stores.stored_unit import HEAD_SIZE
 PRESENT_SECONDS = 5  # for which a replica counts as running after its last probe
 
 # Per unit, the keys are its record, its answers and the stream of each item of history. The arguments are: the stamp
-# as read; the new record and two empty ones, or only its start, and a change with its place; a count and that many
+# as read; the new record, or only its start if a change follows; the change and its place; a count and that many
 # answers to drop; a count and that many answers to add; and a count and that many items, each as its `first`, `expired`
 # and `last`, and its data. Last comes the time, by Redis's clock, when the writer gives up: a Redis that was frozen
 # must not then apply what was reported as failed. The reply ends with now.

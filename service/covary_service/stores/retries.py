@@ -1,11 +1,11 @@
 """A numbered row counts once: which answers are kept, and how a retry gets them back."""
 
 import struct
-import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from covary.arrays import Floats
 from covary.rows import Results, Rows
@@ -16,6 +16,7 @@ from covary_service.wire.answers import Answer, ColumnNames
 from covary_service.wire.packed import ALL_DETAILS, DETAILS, encode_answer, read_answer
 
 Span = tuple[int, int]  # a call's first sequence number, and how many rows it had
+_EVERY_DETAIL = frozenset(ALL_DETAILS)
 
 
 class FirstAnswer(NamedTuple):
@@ -26,7 +27,7 @@ class FirstAnswer(NamedTuple):
     answer: Answer
 
     def to_bytes(self) -> bytes:
-        return b"".join([_checksums(self.values), *encode_answer(self.answer, ALL_DETAILS)])
+        return b"".join([_checksums(self.values), *encode_answer(self.answer, _EVERY_DETAIL)])
 
 
 def window(spans: tuple[Span, ...], added: Sequence[Span]) -> tuple[Span, ...]:
@@ -91,4 +92,6 @@ def joined(parts: Sequence[Answer]) -> Answer:
 
 
 def _checksums(values: Floats) -> bytes:
-    return struct.pack(f"<{len(values)}I", *map(zlib.crc32, values))
+    if len(values) == 1:  # going through an array's rows takes longer than this
+        return crc32(values.tobytes()).to_bytes(4, "little")
+    return struct.pack(f"<{len(values)}I", *map(crc32, values))

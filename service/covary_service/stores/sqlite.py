@@ -6,23 +6,35 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 from covary.state.stored import StateError
 from covary_service.errors import StoreDown
-from covary_service.history.journal import LABELS, Item, unexpired
+from covary_service.history.journal import LABELS, Streams, file_items
 from covary_service.pacing import paced
 from covary_service.settings import RETRY_SECONDS
+from covary_service.stores import sqlite_tables as tables
 from covary_service.stores.base import Store
 from covary_service.stores.cache import UnitCache
 from covary_service.stores.retries import FirstAnswer, Span
-from covary_service.stores.state_file import FORMAT, PUT_ITEM, PUT_UNIT, READ_UNIT, StateFile
+from covary_service.stores.state_file import FORMAT, StateFile
 from covary_service.stores.stored_unit import HEAD_SIZE, UNKNOWN_UNIT, Head, StoredUnit, UnitKey, UnitUpdate
 
 T = TypeVar("T")
 
 _FLUSH_SECONDS = 0.25
 _EXPIRE_SECONDS = 90.0
+
+
+@dataclass(slots=True)
+class _Unwritten:
+    """What the file lacks of a cached unit, besides its record."""
+
+    written: StoredUnit = UNKNOWN_UNIT  # the record that it has, if that is known
+    answers: list[FirstAnswer] = field(default_factory=list)
+    items: Streams = field(default_factory=dict)
 
 
 class SqliteStore(Store):
@@ -38,26 +50,21 @@ class SqliteStore(Store):
         self._using_file = asyncio.Lock()
         self.cache = UnitCache(capacity)
         self.cache.edited.update(self._file.roster.edited)
-        self._unwritten: dict[UnitKey, list[FirstAnswer]] = {}  # cached units that the file is behind on
-        self._unwritten_items: dict[UnitKey, list[Item]] = {}  # of those units' history
+        self._unwritten: dict[UnitKey, _Unwritten] = {}
         self._unsaved_from: dict[UnitKey, int] = {}  # the first row that the file lacks, also during a write
         self._rebuilds = 0  # of the file, after which the cache has been written back
 
     async def start(self) -> dict[UnitKey, float]:
-        def arrivals(db: sqlite3.Connection) -> dict[UnitKey, float]:
-            rows = db.execute("SELECT model, unit, arrived FROM units WHERE arrived IS NOT NULL")
-            return {UnitKey(model, unit): arrived for model, unit, arrived in rows}
-
         def rehearse(db: sqlite3.Connection) -> None:
-            db.execute(PUT_UNIT, ("", "", 0, b""))
+            db.execute(tables.PUT_UNIT, ("", "", 0, b""))
             db.rollback()
 
         try:
-            await self._run(arrivals)
+            await self._run(tables.arrivals)
             await self._run(rehearse)
             self._rebuilds = self._file.rebuilds  # so far there is nothing to write back
             await self._survey()
-            return await self._run(arrivals)
+            return await self._run(tables.arrivals)
         except StoreDown as error:
             raise ValueError(f"cannot keep state in {self.path}: {error.__cause__}") from error
 
@@ -80,10 +87,17 @@ class SqliteStore(Store):
     def keep(self, update: UnitUpdate) -> None:
         key, before, unit, answers, items = update
         self.cache.keep(key, unit)
-        self._unsaved_from.setdefault(key, before.sequence + 1)
-        self._unwritten[key] = unit.in_window([*self._unwritten.get(key, ()), *answers])
+        if (unwritten := self._unwritten.get(key)) is None:
+            unwritten = self._unwritten[key] = _Unwritten(before)
+        if key not in self._unsaved_from:
+            self._unsaved_from[key] = before.sequence + 1
+        if answers:
+            waiting, start = unwritten.answers, unit.window_start
+            waiting += answers
+            while waiting[0].first < start:
+                del waiting[0]
         if items:
-            self._unwritten_items[key] = unexpired([*self._unwritten_items.get(key, ()), *self._fitted(items)])
+            file_items(unwritten.items, self._fitted(items))
 
     def unsaved_from(self, key: UnitKey) -> int | None:
         return self._unsaved_from.get(key)
@@ -99,12 +113,12 @@ class SqliteStore(Store):
             return await self._run(work)
 
     async def save_durably(self, update: UnitUpdate) -> bool:
-        key, unit = update.key, update.after
-        row = (*key, unit.arrived, unit.to_bytes())
+        key, unit, streams = update.key, update.after, Streams()
+        file_items(streams, update.items)
 
         def write(db: sqlite3.Connection) -> None:
-            db.execute(PUT_UNIT, row)
-            _add_items(db, {key: update.items})
+            tables.put_units(db, [(key, UNKNOWN_UNIT, unit)], self._file.free)
+            tables.put_items(db, [(key, streams)])
 
         async with self._using_file:
             await self._flush()
@@ -121,17 +135,17 @@ class SqliteStore(Store):
         query = "SELECT number, item FROM history WHERE model = ? AND unit = ? AND stream = ? ORDER BY number"
         self._require_up()
         async with self._using_file:
-            if key in self._unwritten_items:
+            if key in self._unwritten and self._unwritten[key].items:
                 await self._flush()
             return await self._run(lambda db: [db.execute(query, (*key, stream)).fetchall() for stream in streams])
 
     async def put_label(self, model: str, number: int, data: bytes) -> None:
-        await self.read(lambda db: db.execute(PUT_ITEM, (model, "", LABELS, number, data)).rowcount)
+        await self.read(lambda db: db.execute(tables.PUT_ITEM, (model, "", LABELS, number, data)).rowcount)
 
     async def forget(self, key: UnitKey) -> bool:
         def delete(db: sqlite3.Connection) -> None:
-            for table in ("answers", "history", "units"):
-                db.execute(f"DELETE FROM {table} WHERE model = ? AND unit = ?", key)
+            tables.delete_unit(db, key)
+            self._file.free.pop(key, None)
 
         async with self._using_file:
             await self._flush()
@@ -173,7 +187,7 @@ class SqliteStore(Store):
         while (rebuilds := self._file.rebuilds) > self._rebuilds:
             held = list(self.cache.units)
             for key in held:
-                self._unwritten.setdefault(key, [])
+                self._unwritten.setdefault(key, _Unwritten())
             await self._flush()
             for key in held + await self._survey():
                 self.cache.report(key, lost=False)
@@ -194,16 +208,16 @@ class SqliteStore(Store):
         return [key for key in uncached if key not in behind]
 
     async def _read(self, keys: list[UnitKey]) -> dict[UnitKey, StoredUnit]:
-        rows = await self._run(lambda db: [db.execute(READ_UNIT, key).fetchone() for key in keys])
-        for key, row in zip(keys, rows, strict=True):
+        rows = await self._run(lambda db: [tables.read_record(db, key) for key in keys])
+        for key, data in zip(keys, rows, strict=True):
             if key in self.cache.units:
                 continue
-            found = StoredUnit.from_bytes(key, row[0]) if row else UNKNOWN_UNIT
+            found = UNKNOWN_UNIT if data is None else StoredUnit.from_bytes(key, data)
             if found.edited < self.cache.edited.get(key, 0):
                 self.cache.keep(key, self.cache.stand_in(key, found, sole_writer=True))
                 self.cache.report(key, lost=True)
-                self._unwritten[key] = []
-            elif row:
+                self._unwritten[key] = _Unwritten()
+            elif data is not None:
                 self.cache.keep(key, found)
         return {key: self.cache.units.get(key, UNKNOWN_UNIT) for key in keys}
 
@@ -211,30 +225,28 @@ class SqliteStore(Store):
         if not self._unwritten:
             return
         # A record, its answers and its history are taken at one moment, so that the file never holds only some.
-        taken = [(key, self.cache.units[key], answers) for key, answers in self._unwritten.items()]
-        items, self._unwritten, self._unwritten_items = self._unwritten_items, {}, {}
+        taken = [(key, self.cache.units[key], unwritten) for key, unwritten in self._unwritten.items()]
+        self._unwritten = {}
         now = time.time()
-        added: list[tuple[object, ...]] = []
-        oldest: list[tuple[object, ...]] = []
+        added: list[tables.Row] = []
+        oldest: list[tables.Row] = []
 
         def write(db: sqlite3.Connection) -> None:
-            # One by one, or a second copy of every busy unit would be in memory.
-            db.executemany(PUT_UNIT, ((*key, unit.arrived, unit.to_bytes()) for key, unit, _ in taken))
-            db.executemany("DELETE FROM answers WHERE model = ? AND unit = ? AND first < ?", oldest)
-            db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", added)
-            _add_items(db, items)
+            tables.put_units(db, [(key, own.written, unit) for key, unit, own in taken], self._file.free)
+            tables.put_answers(db, added, oldest)
+            tables.put_items(db, [(key, own.items) for key, _, own in taken])
 
         try:
-            async for key, unit, answers in paced(taken, pauses=1):  # answered rows are unsaved meanwhile
-                if answers:
-                    added += [(*key, answer.first, now, answer.to_bytes()) for answer in answers]
+            async for key, unit, own in paced(taken, pauses=1):  # answered rows are unsaved meanwhile
+                if own.answers:
+                    added += [(*key, answer.first, now, answer.to_bytes()) for answer in own.answers]
                     oldest.append((*key, unit.window_start))
             await self._run(write, {key: unit.edited for key, unit, _ in taken})
         except (StoreDown, asyncio.CancelledError):
-            for key, _, answers in taken:
-                self._unwritten[key] = answers + self._unwritten.get(key, [])
-            for key, own in items.items():
-                self._unwritten_items[key] = own + self._unwritten_items.get(key, [])
+            for key, _, own in taken:
+                later = self._unwritten.get(key, _Unwritten())
+                self._unwritten[key] = again = _Unwritten(UNKNOWN_UNIT, own.answers + later.answers)
+                file_items(again.items, chain(*own.items.values(), *later.items.values()))
             raise
         for key, unit, _ in taken:
             if key in self._unwritten:
@@ -247,16 +259,3 @@ class SqliteStore(Store):
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._file.run, work, edited)
         except (sqlite3.Error, OSError) as error:
             raise self._went_down(error) from error
-
-
-def _add_items(db: sqlite3.Connection, items: Mapping[UnitKey, Sequence[Item]]) -> None:
-    firsts: dict[tuple[str, str, str], int] = {}
-    expired: dict[tuple[str, str, str], int] = {}
-    for key, own in items.items():
-        for item in own:
-            firsts.setdefault((*key, item.stream), item.first)
-            expired[*key, item.stream] = item.expired
-    delete = "DELETE FROM history WHERE model = ? AND unit = ? AND stream = ? AND number"
-    db.executemany(f"{delete} >= ?", [(*stream, number) for stream, number in firsts.items()])
-    db.executemany(PUT_ITEM, [(*key, item.stream, item.last, item.data) for key, own in items.items() for item in own])
-    db.executemany(f"{delete} <= ?", [(*stream, number) for stream, number in expired.items()])

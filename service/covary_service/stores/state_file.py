@@ -8,50 +8,40 @@ import logging
 import os
 import shutil
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
+from covary.commands import mark_lost
 from covary.state.stored import StateError
-from covary_service.history.journal import LASTING
 from covary_service.observability.logs import log
 from covary_service.stores.roster import Roster
+from covary_service.stores.sqlite_tables import (
+    PUT_ITEM,
+    PUT_UNIT,
+    READ_LASTING,
+    TABLES,
+    Change,
+    changes_of,
+    with_changes,
+)
 from covary_service.stores.stored_unit import LOST_UNIT, StoredUnit, UnitKey
 
 T = TypeVar("T")
 
 OLDEST_SQLITE = (3, 24)  # for ON CONFLICT
-FORMAT = 3  # 1 and 2 have no history, and records of no later format than their own
-READ_UNIT = "SELECT record FROM units WHERE model = ? AND unit = ?"
-PUT_UNIT = """
-INSERT INTO units VALUES (?, ?, nullif(?, 0), ?)
-ON CONFLICT (model, unit) DO UPDATE SET arrived = coalesce(excluded.arrived, arrived), record = excluded.record
-"""
-UNITS_TABLE = """
-CREATE TABLE IF NOT EXISTS units (model TEXT, unit TEXT, arrived REAL, record BLOB, PRIMARY KEY (model, unit))
-"""
-HISTORY_TABLE = """
-CREATE TABLE IF NOT EXISTS history (
-    model TEXT, unit TEXT, stream TEXT, number INTEGER, item BLOB, PRIMARY KEY (model, unit, stream, number)
-)
-"""
-PUT_ITEM = "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?)"
-# Through the index, so that the trends are not read.
-READ_LASTING = f"""
-SELECT * FROM history WHERE rowid IN (SELECT rowid FROM history WHERE stream IN {LASTING!r})
-"""
+FORMAT = 3  # 1 and 2 have no history or changes, and records of no later format than their own
 _JOURNAL_LIMIT = 64 << 20  # SQLite shortens its log to this, and otherwise neither file shrinks
 _SPARE_PAGES = 0.05  # of the file: with so many free pages in it, it need not grow
 _SETUP = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
+PRAGMA secure_delete = FAST;  -- some builds would write every freed page again, as zeros
 PRAGMA journal_size_limit = {_JOURNAL_LIMIT};
 BEGIN EXCLUSIVE;
-{UNITS_TABLE};
-{HISTORY_TABLE};
-CREATE TABLE IF NOT EXISTS answers (
-    model TEXT, unit TEXT, first INTEGER, arrived REAL, answer BLOB, PRIMARY KEY (model, unit, first)
-);
+{TABLES}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -69,6 +59,7 @@ class StateFile:
             oldest = ".".join(map(str, OLDEST_SQLITE))
             raise ValueError(f"this Python has SQLite {sqlite3.sqlite_version}; a state file needs {oldest} or later")
         self.rebuilds = 0
+        self.free: dict[UnitKey, range] = {}  # the room for changes, after the records that the file is known to hold
         self.path = os.path.realpath(path)  # SQLite keeps its log beside the target of a link
         self._salvaged: dict[UnitKey, tuple[float | None, bytes]] | None = None  # while a rebuild is unfinished
         self._salvaged_items: list[tuple[object, ...]] = []
@@ -90,7 +81,8 @@ class StateFile:
             try:
                 with self._db:
                     result = work(self._db)
-            except sqlite3.DatabaseError as error:
+            except Exception as error:
+                self.free.clear()
                 if not is_damage(error):
                     raise
                 log("state_file_damaged", logging.ERROR, path=self.path, error=str(error))
@@ -151,6 +143,7 @@ class StateFile:
 
     def _rebuild(self) -> None:
         """Start a new file with the records that can still be read: all of them, if the old one was only deleted."""
+        self.free.clear()
         if self._salvaged is None:
             log("state_file_lost", logging.ERROR, path=self.path)
             self._salvaged = dict(self._readable())
@@ -178,9 +171,29 @@ class StateFile:
         for key in keys - self.roster.edited.keys():  # unless it is read below, nothing else would show its loss
             yield key, (None, LOST_UNIT.to_bytes())
         look_ups = [("WHERE model = ? AND unit = ?", key) for key in keys]
+        scanned_changes, found = cache(self._scan_changes), set()
         for clause, parameters in [("ORDER BY rowid", ()), ("ORDER BY rowid DESC", ()), *look_ups]:
             with suppress(sqlite3.Error):
                 for model, unit, arrived, data in self._db.execute(f"SELECT * FROM units {clause}", parameters):
-                    with suppress(StateError, TypeError):
-                        StoredUnit.from_bytes(UnitKey(model, unit), data)  # checks it
-                        yield UnitKey(model, unit), (arrived, data)
+                    if (key := UnitKey(model, unit)) not in found:
+                        with suppress(StateError, TypeError):
+                            yield key, self._brought_up_to_date(key, arrived, data, scanned_changes)
+                            found.add(key)
+
+    def _brought_up_to_date(
+        self, key: UnitKey, arrived: float | None, data: bytes, scanned: Callable[[], Mapping[UnitKey, list[Change]]]
+    ) -> tuple[float | None, bytes]:
+        """A checked record with its changes. Without them it still has every command, but is marked as lost."""
+        unit = StoredUnit.from_bytes(key, data)
+        for by_index in True, False:
+            with suppress(sqlite3.Error, StateError, TypeError):
+                row = with_changes(arrived, data, changes_of(self._db, key) if by_index else scanned()[key])
+                StoredUnit.from_bytes(key, row[1])
+                return row
+        return arrived, unit._replace(state=unit.state and mark_lost(unit.state)).to_bytes()
+
+    def _scan_changes(self) -> Mapping[UnitKey, list[Change]]:
+        changes = defaultdict(list)
+        for model, unit, _, arrived, header, change in self._db.execute("SELECT * FROM changes ORDER BY rowid"):
+            changes[UnitKey(model, unit)].append((arrived, header, change))
+        return changes

@@ -1,8 +1,9 @@
 """What a store keeps for a unit, and its form in bytes."""
 
+import random
 import struct
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ _HEADER = struct.Struct("<HH?qd")  # mark, number of spans (format 2 only), lost
 _SPAN = struct.Struct("<qq")
 HEAD_SIZE = _HEADER.size + 1  # enough of a record for its `Head`
 _LOST, _BEGUN, _FORMAT_1 = 1, 2, 3  # values of `edited` below any time, from the least worth keeping
+# Changes may lengthen a record by so many times its size. It is drawn, or a fleet would be written whole all at once.
+_GROWTH = 1.5, 3.0  # Redis doubles a string's room as it grows, and would do so a third time beyond this
 
 
 class UnitKey(NamedTuple):
@@ -34,7 +37,7 @@ class StoredUnit(NamedTuple):
     arrived: float = 0.0  # when its last row did, so that a dead feed still shows after a restart; 0 if not known
     journal: Journal | None = None  # None until its first call under a release that keeps history
     stamp: bytes = b""  # a shared store's mark of the write that this was read from
-    free: range = range(0)  # the bytes after the stored record in which its writer may put changes
+    free: range = range(0)  # the bytes after the record, in a shared store, in which its writer may put changes
 
     @property
     def exists(self) -> bool:
@@ -52,10 +55,6 @@ class StoredUnit(NamedTuple):
     def window_start(self) -> int:
         """The first row whose answer is kept for retries. A store drops the answers before it."""
         return self.spans[0][0] if self.spans else 0
-
-    def in_window(self, answers: Iterable[FirstAnswer]) -> list[FirstAnswer]:
-        start = self.window_start
-        return [answer for answer in answers if answer.first >= start]
 
     def after_rows(self, state: State, spans: tuple[Span, ...], journal: Journal | None) -> "StoredUnit":
         edited = self.edited if self.exists else max(self.edited + 1, _BEGUN)
@@ -81,6 +80,14 @@ class StoredUnit(NamedTuple):
         )
         lengths = _LENGTHS.pack(len(spans), len(journal), sum(map(len, state)))
         return b"".join([prefix, self.header(), lengths, spans, journal, *state])
+
+    def written_over(self, before: "StoredUnit", free: range, prefix: bytes = b"") -> tuple[bytes, bytes, range]:
+        """The record's new start, a change to put in `free`, and what is then free. With none, the start is all."""
+        change = self.change_from(before) if free else None
+        if change and len(change) <= len(free):
+            return prefix + self.header(), change, free[len(change) :]
+        whole = self.to_bytes(prefix)
+        return whole, b"", range(len(whole), round(len(whole) * (1 + random.uniform(*_GROWTH))))
 
     def change_from(self, before: "StoredUnit") -> bytes | None:
         """What makes this of the record of `before`, when appended to it under the new header. None if nothing can."""

@@ -1,7 +1,8 @@
 """Rows and answers as packed arrays, in both directions."""
 
-from collections.abc import Container
+from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,15 @@ from covary_service.wire.answers import Answer, ColumnNames
 
 DETAILS = {name: pb.Detail.Value(f"DETAIL_{name.upper()}") for name in PER_TAG.values()}
 ALL_DETAILS = tuple(DETAILS.values())
+Piece = bytes | memoryview
 
 _FLOAT = np.dtype("<f8")
 _NAN = np.array(np.nan, _FLOAT).tobytes()
 _TO_WIRE = bytes.maketrans(b"\0\1\2", b"\1\2\3")  # a proto enum keeps 0 for "unspecified"
 _FROM_WIRE = bytes.maketrans(b"\1\2\3", b"\0\1\2")
+_ALWAYS = "times", "reasons", "indices", "alerts", "changes", "suspects", "process_change", "drift", "marks", "onsets"
+_copied = np.ndarray.tobytes  # for one row that is quicker than a view
+_MOST_CACHED = 65_536  # bytes of tag names
 _names = lru_cache(maxsize=64)(ColumnNames)
 
 
@@ -39,18 +44,28 @@ def write_rows(tags: tuple[str, ...], rows: Rows, packed: pb.PackedRows) -> None
         packed.ages = np.asarray(rows.ages, _FLOAT).tobytes()
 
 
-def read_rows(packed: pb.PackedRows, columns: int) -> Rows:
-    """The arrays, with columns in the caller's order."""
+def read_rows(packed: pb.PackedRows, width: int) -> tuple[tuple[str, ...], Rows]:
+    """The caller's tags, and the arrays, which are taken out of `packed`. Without tags they have `width` columns."""
     values, times, quality, ages = packed.values, packed.times, packed.quality, packed.ages
+    packed.values = packed.times = packed.quality = packed.ages = b""
+    encoded = packed.SerializeToString()
+    tags = _usual_tags(encoded) if len(encoded) <= _MOST_CACHED else tuple(packed.tags)
+    columns = len(tags) or width
     n, rest = divmod(len(values), 8 * columns)
     if rest:
         raise InputError(f"values has {len(values)} bytes, which is not whole rows of {columns} float64 numbers")
-    return Rows(
+    return tags, Rows(
         _request_array("values", values, _FLOAT, n, columns),
         _request_array("times", times, _FLOAT, n) if times else None,
         _request_array("quality", quality, np.uint8, n, columns) > pb.QUALITY_GOOD if quality else None,
         _request_array("ages", ages, _FLOAT, n, columns) if ages else None,
     )
+
+
+@lru_cache(maxsize=64)
+def _usual_tags(encoded: bytes) -> tuple[str, ...]:
+    """Callers send the same names every time, and decoding them takes longer than the rest of a request."""
+    return tuple(pb.PackedRows.FromString(encoded).tags)
 
 
 def in_model_order(rows: Rows, positions: Ints, width: int) -> Rows:
@@ -84,36 +99,39 @@ def overrides_of(overrides: Overrides) -> pb.Overrides:
     return pb.Overrides(out_of_service=overrides.out_of_service, offsets=overrides.offsets, frozen=overrides.frozen)
 
 
-def encode_answer(answer: Answer, details: Container[int]) -> list[bytes | memoryview]:
+def encode_answer(answer: Answer, details: frozenset[int]) -> list[Piece]:
     """A `ScoreResponse` in pieces. Framed here, since protobuf would copy each array four times on its way out."""
-    header, results = pb.ScoreResponse(), answer.results
-    write_header(answer, header)
-    arrays: dict[str, bytes | memoryview] = {
-        "times": results.times.tobytes(),
-        "status": results.status.tobytes().translate(_TO_WIRE),
-        "reasons": results.reasons.tobytes(),
-        "indices": results.indices.tobytes(),
-        "alerts": results.alerts.tobytes(),
-        "changes": results.changes.tobytes(),
-        "suspects": results.suspects.tobytes(),
-        "process_change": results.process_change.tobytes(),
-        "drift": results.drift.tobytes(),
-        "marks": results.marks.tobytes(),
-        "onsets": results.onsets.tobytes(),
-    }
-    if (causes := results.causes.tobytes()) != bytes(len(causes)):
-        arrays["causes"] = causes
-    if answer.names.targets:
-        arrays["estimates"] = results.estimates.tobytes()
-        arrays["target_status"] = results.target_status.tobytes().translate(_TO_WIRE)
-    for name, detail in DETAILS.items():
-        if detail in details:
-            arrays[name] = getattr(results, name).ravel().data.cast("B")
-    sizes = tuple(map(len, arrays.values()))
-    start, starts = _packed_starts(tuple(arrays), sizes, len(answer.names.encoded))
-    pieces: list[bytes | memoryview] = [header.SerializeToString(), start, answer.names.encoded, *starts, *starts]
-    pieces[3::2], pieces[4::2] = starts, arrays.values()
+    version, names, results, overrides, repeated_rows, new_unit = answer
+    header = _plain_header(version)
+    if overrides is not NO_OVERRIDES or repeated_rows or new_unit:
+        write_header(answer, response := pb.ScoreResponse())
+        header = response.SerializeToString()
+    status, causes = results.status.tobytes(), results.causes.tobytes()
+    fields, plain = _fields(details, bool(names.targets), causes != bytes(len(causes)))
+    arrays: list[Piece] = [status.translate(_TO_WIRE), *map(_copied if len(status) == 1 else _viewed, plain(results))]
+    if names.targets:
+        arrays.append(results.target_status.tobytes().translate(_TO_WIRE))
+    start, starts = _packed_starts(fields, tuple(map(len, arrays)), len(names.encoded))
+    pieces: list[Piece] = [header, start, names.encoded, *starts, *starts]
+    pieces[3::2], pieces[4::2] = starts, arrays
     return pieces
+
+
+def _viewed(array: NDArray[Any]) -> Piece:
+    return array.ravel().data.cast("B")
+
+
+@lru_cache(maxsize=1024)
+def _plain_header(version: str) -> bytes:
+    return bytes(pb.ScoreResponse(model_version=version).SerializeToString())
+
+
+@lru_cache(maxsize=1024)
+def _fields(details: frozenset[int], targets: bool, causes: bool) -> tuple[tuple[str, ...], Callable[[Results], Any]]:
+    """Those that a reply has, and a function for the ones between the statuses, which go out as they are."""
+    plain = [*_ALWAYS, *["causes"] * causes, *["estimates"] * targets]
+    plain += [name for name, detail in DETAILS.items() if detail in details]
+    return ("status", *plain, *["target_status"] * targets), itemgetter(*map(Results._fields.index, plain))
 
 
 @lru_cache(maxsize=1024)
@@ -168,7 +186,7 @@ def read_answer(response: pb.ScoreResponse) -> Answer:
 
 def _array(data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
     # Copied: numba would compile its kernels a second time for read-only arrays.
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+    return np.frombuffer(bytearray(data), dtype).reshape(shape)
 
 
 def _request_array(field: str, data: bytes, dtype: DTypeLike, *shape: int) -> NDArray[Any]:

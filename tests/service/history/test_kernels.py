@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from covary.rows import Reason
 from covary_service.history import kernels
-from covary_service.history.records import CALL_FIELDS, Columns
+from covary_service.history.records import CALL_FIELDS, STRIDES, Columns
 
 
 @pytest.mark.parametrize("kind", ["row", "point", "onset"])
@@ -28,14 +29,23 @@ def test_rows_are_copied_field_by_field(kind):
 
 
 def test_a_point_has_the_peaks_since_the_last_also_across_calls():
-    rng, running = np.random.default_rng(0), np.full((1, 4), np.nan)
-    indices, alerts = np.where(rng.random((60, 2)) < 0.7, np.nan, rng.random((60, 2))), rng.random((60, 2)) < 0.1
-    levels, due = np.c_[indices, alerts], np.array([[1, 58], [4, 12]])
-    wanted = {(0, n): levels[n - 1] for n in range(58, 61)}
-    wanted |= {(1, n): np.fmax.reduce(levels[n - 4 : n]) for n in range(12, 61, 4)}
-    for start, stop in (0, 3), (3, 18), (18, 19), (19, 60):
-        own = [key for key in wanted if start < key[1] <= stop]
-        numbers, peaks = np.empty(len(own), np.int64), np.empty((len(own), 4))
-        kernels.thin(indices[start:stop], alerts[start:stop], start + 1, due, running, numbers, peaks)
-        assert numbers.tolist() == [number for _, number in own]
-        np.testing.assert_array_equal(peaks, np.reshape([wanted[key] for key in own], (-1, 4)))
+    rng, running, columns = np.random.default_rng(0), np.full((3, 4), np.nan), Columns("1", ("a",), ())
+    rows, point = np.zeros(300, columns.types["row"]), columns.types["point"]
+    rows["indices"] = np.where(rng.random((300, 2)) < 0.7, np.nan, rng.random((300, 2)))
+    rows["alerts"], rows["times"] = rng.random((300, 2)) < 0.05, np.arange(1, 301)
+    rows["reasons"] = rng.choice([0, Reason.GAP, Reason.SPIKE], 300)
+    levels = np.c_[rows["indices"], rows["alerts"]]
+    for written, held, stop in (0, 0, 3), (3, 8, 8), (8, 15, 130), (130, 131, 132), (132, 140, 300):
+        # Of the finest level, only the last 20 are wanted.
+        due = max(written + 1, stop - 19), *((written // stride + 1) * stride for stride in STRIDES[1:])
+        own = [(n, stride) for first, stride in zip(due, STRIDES, strict=True) for n in range(first, stop + 1, stride)]
+        tail = np.frombuffer(bytearray(rows[max(held - 8, 0) : held]), np.uint8).reshape(-1, rows.itemsize)
+        call = tuple(rows[name][held:stop].copy() for name in CALL_FIELDS)
+        data, troubled = np.empty((len(own), point.itemsize), np.uint8), np.empty(stop - written, np.bool_)
+        kernels.thin(columns.plans["point"], tail, call, held, due, running, np.empty(len(own), int), data, troubled)
+        points = np.frombuffer(data, point)
+        assert points["number"].tolist() == points["times"].tolist() == [n for n, _ in own]
+        wanted = [np.fmax.reduce(levels[n - stride : n]) for n, stride in own]
+        np.testing.assert_array_equal(np.c_[points["indices"], points["alerts"]], wanted)
+        wanted = rows["alerts"].any(axis=1) | (rows["reasons"] == Reason.SPIKE)
+        np.testing.assert_array_equal(troubled, wanted[written:stop])

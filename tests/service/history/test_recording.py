@@ -9,7 +9,7 @@ from covary.events import events
 from covary.frames import to_rows
 from covary.rows import Results
 from covary_service.history import reading
-from covary_service.history.journal import KEPT, TAIL_ROWS, Journal, results_of, unexpired
+from covary_service.history.journal import KEPT, TAIL_ROWS, Journal, file_items, results_of
 from covary_service.history.records import Columns
 from covary_service.registry import ServedModel
 from covary_training.reactor import simulate
@@ -17,7 +17,7 @@ from tests.service import plant
 
 
 def recorded(rows, edges):
-    model, served, journal, items = plant.model(), ServedModel("reactor", plant.model()), None, []
+    model, served, journal, items = plant.model(), ServedModel("reactor", plant.model()), None, {}
     before, state = None, model.fresh_state()
     for start, stop in pairwise(edges):
         part = rows.part(start, stop)
@@ -25,10 +25,11 @@ def recorded(rows, edges):
         journal, added = served.recorder.after_rows(
             journal, (before, state), part.values, results, events(model, part, results)
         )
-        before, journal, items = state, Journal.from_bytes(journal.to_bytes()), unexpired([*items, *added])
+        before, journal = state, Journal.from_bytes(journal.to_bytes())
+        file_items(items, added)
     history = reading.unstored(served, journal)
-    for item in reversed(items):
-        history.items[item.stream].insert(0, item.data)
+    for stream, own in items.items():
+        history.items[stream][:0] = [item.data for item in own]
     return history
 
 

@@ -82,7 +82,7 @@ def test_most_calls_append_to_a_record_which_stays_bounded(redis, clients, unit)
             sizes.append(store.strlen(f"covary:unit:reactor:{quote(unit, safe='')}"))
     assert_same(answers, expected(rows))
     whole = [after for before, after in pairwise(sizes) if after < before]
-    assert 2 <= len(whole) <= 40 and max(sizes) <= 2 * max(whole)
+    assert 2 <= len(whole) <= 20 and max(sizes) <= 4 * max(whole)
 
 
 def test_a_write_that_comes_too_late_by_the_stores_clock_is_refused_and_the_next_is_not(redis, unit):

@@ -15,7 +15,8 @@ import pytest
 from covary_service.settings import Settings
 from covary_service.stores import open_store
 from covary_service.stores.backups import Backups
-from covary_service.stores.state_file import PUT_UNIT, READ_UNIT, StateFile
+from covary_service.stores.sqlite_tables import PUT_UNIT, READ_UNIT
+from covary_service.stores.state_file import StateFile
 from covary_service.stores.stored_unit import StoredUnit, UnitKey
 from tests.service import plant
 from tests.service.processes import COVARY, Server, tool, until
