@@ -1,6 +1,5 @@
 """Changing what a model's folder serves: `covary promote`, `retrain`, `rollback`, `versions` and `shadow`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +21,7 @@ from covary_cli.progress import show_progress
 
 if TYPE_CHECKING:
     from covary.bundle.history import Change
+    from covary_training.maintenance.comparison import Review
 
 _folder = click.argument("folder", metavar="MODEL_FOLDER", type=FOLDER)
 _candidate = click.argument("candidate", type=FOLDER)
@@ -52,11 +52,10 @@ def promote(candidate: Path, folder: Path, sources: Any, as_json: bool, **option
     from covary_training.maintenance import promotion
 
     if version_in(folder) and version_in(folder) == version_in(candidate) and not options["force"]:
-        tell(as_json, {"review": None, "change": None}, [f"Version {load(folder).version} is in {folder} already."])
+        _tell_outcome(as_json, folder, None, None, f"Version {load(folder).version} is in {folder} already.")
         return
-    review, change = promotion.promote(candidate, folder, sources, say=partial(click.echo, err=as_json), **options)
-    if as_json or change:
-        tell(as_json, {"review": review.facts(), "change": change}, [_announced(folder, change)] if change else [])
+    review, change = promotion.promote(candidate, folder, sources, **options)
+    _tell_outcome(as_json, folder, review, change)
     if change is None:
         raise click.ClickException(f"{folder} is unchanged; --force promotes the candidate anyway")
 
@@ -90,11 +89,11 @@ def retrain(folder: Path, files: tuple[Path, ...], reading: dict[str, Any], as_j
     from covary_training.maintenance import retraining
 
     announce_compiling(show_progress)
-    say = partial(click.echo, err=as_json)
     data = DataFiles(files, reading, options.pop("start"), options.pop("end"))
-    change = retraining.retrain(folder, data, say=say, progress=show_progress, **options)
-    if as_json or change:
-        tell(as_json, {"change": change}, [_announced(folder, change)] if change else [])
+    done = retraining.retrain(folder, data, progress=show_progress, **options)
+    _tell_outcome(as_json, folder, done.review, done.change, done.kept)
+    if done.undecided:
+        raise click.ClickException("the points marked CHECK need a person")
 
 
 @click.command()
@@ -152,6 +151,13 @@ def stop(folder: Path) -> None:
     from covary.bundle import versions as kept
 
     click.echo(f"Version {kept.stop_shadow(folder)} is no longer the shadow of {folder}.")
+
+
+def _tell_outcome(
+    as_json: bool, folder: Path, review: "Review | None", change: "Change | None", kept: str = ""
+) -> None:
+    lines = [*(review.lines() if review else ()), _announced(folder, change) if change else kept]
+    tell(as_json, {"review": review and review.facts(), "change": change}, lines if lines[-1] else lines[:-1])
 
 
 def _announced(folder: Path, change: "Change") -> str:

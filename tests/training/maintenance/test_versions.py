@@ -1,6 +1,7 @@
 """A model's folder through promotions, rollbacks and faults."""
 
 import itertools
+import json
 import os
 import re
 import shutil
@@ -9,10 +10,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import covary
 from covary.bundle import history as histories
 from covary.bundle import storage, versions
+from covary_cli.main import main
 from covary_training import train
 from covary_training.config import Config
 from tests import plants
@@ -230,7 +233,10 @@ def test_a_scheduled_retrain(here):
 
 def test_a_scheduled_retrain_does_not_learn_a_failed_sensor_as_normal(here):
     later(1500).assign(T3=lambda f: f["T3"] + 2).to_csv("wrong.csv")
-    assert "CHECK  The live model suspects T3" in run("retrain", "live", "wrong.csv", code=1)
+    refused = CliRunner().invoke(main, ["retrain", "live", "wrong.csv", "--json"])
+    told = json.loads(refused.stdout)
+    assert refused.exit_code == 1 and told["change"] is None and not told["review"]["promote"]
+    assert any(f["level"] == "check" and "The live model suspects T3" in f["text"] for f in told["review"]["findings"])
     assert "NOTE   The live model suspects T3" in run("promote", "live/candidate", "live", "wrong.csv")
 
 

@@ -65,16 +65,14 @@ def promote(
     who: str | None = None,
     why: str = "",
     keep_versions: int | None = None,
-    say: Callable[[str], None] = lambda _: None,
 ) -> tuple[Review, Change | None]:
-    """The change is None if the candidate was not put into service. `say` is told the review before any change."""
+    """The change is None if the candidate was not put into service."""
     who, model, replaces = versions.signed(who, why), load(candidate), version_in(folder)
     try:
         found = review(load(folder), model, sources) if replaces else _first(candidate, model, folder, sources)
     except BundleError as error:
         broken = Finding("check", "live_damaged", f"The live model does not load: {error}.")
         found = Review(None, model, [], [*fitness(model), broken])
-    say("\n".join(found.lines()))
     if not (found.passed or force):
         return found, None
     return found, versions.promote(

@@ -1,6 +1,7 @@
 """`covary retrain`: a candidate from newer files, with the settings of the live model."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +13,19 @@ from covary.names import find
 from covary_training.commissioning.periods import rows_within
 from covary_training.config import Config, TagConfig, load_config, validated
 from covary_training.evaluation.files import DataFiles
+from covary_training.maintenance.comparison import Review
 from covary_training.maintenance.promotion import Sources, promote, review
 from covary_training.pipeline import earlier_rows, train
 
 CANDIDATE = "candidate"
+
+
+@dataclass(frozen=True)
+class Retrained:
+    review: Review | None = None  # None if there was nothing new to compare
+    change: Change | None = None
+    kept: str = ""  # without a change, a sentence that says so
+    undecided: bool = False  # the comparison left a point for a person
 
 
 def retrain(
@@ -30,13 +40,9 @@ def retrain(
     who: str | None = None,
     why: str = "",
     keep_versions: int | None = None,
-    say: Callable[[str], None] = lambda _: None,
     progress: Callable[[str], None] = lambda _: None,
-) -> Change | None:
-    """Train on all but the last `hold_out` of the rows, compare on those, and promote or shadow what holds up.
-
-    Returns None if the live model wins, and raises if the two could not be compared.
-    """
+) -> Retrained:
+    """Train on all but the last `hold_out` of the rows, compare on those, and promote or shadow what holds up."""
     who, why, output = versions.signed(who, why), why or "covary retrain", output or folder / CANDIDATE
     if output.resolve() == folder.resolve():
         raise ValueError(f"-o would overwrite {folder} before any comparison; choose another folder")
@@ -55,26 +61,21 @@ def retrain(
         progress=progress,
     ).model
     if candidate.manifest.model_copy(update={"parent": live.manifest.parent}) == live.manifest:
-        say(f"{folder} keeps its model, which was trained on these very rows.")
-        return None
-    if versions.settled(folder).rolled_back(candidate.version):
-        say(f"{folder} keeps its model: these rows give version {candidate.version} again, which was rolled back.")
-        return None
+        return Retrained(kept=f"{folder} keeps its model, which was trained on these very rows.")
+    if versions.settled(folder).rolled_back(version := candidate.version):
+        return Retrained(
+            kept=f"{folder} keeps its model: these rows give version {version} again, which was rolled back."
+        )
     sources = Sources(files, lab_delay, unattended=True)
     if shadow:
         found = review(live, candidate, sources)
-        say("\n".join(found.lines()))
-        change = (
-            versions.start_shadow(output, folder, candidate.version, who, why, keep_versions) if found.passed else None
-        )
+        change = versions.start_shadow(output, folder, version, who, why, keep_versions) if found.passed else None
     else:
-        found, change = promote(output, folder, sources, who=who, why=why, keep_versions=keep_versions, say=say)
-    if change is None:
-        outcome = f"{folder} keeps its model. The candidate and its report are in {output}."
-        if any(finding.level == "check" for finding in found.findings):
-            raise ValueError(f"the points marked CHECK need a person, so {outcome}")
-        say(outcome)
-    return change
+        found, change = promote(output, folder, sources, who=who, why=why, keep_versions=keep_versions)
+    if change:
+        return Retrained(found, change)
+    kept = f"{folder} keeps its model. The candidate and its report are in {output}."
+    return Retrained(found, kept=kept, undecided=any(finding.level == "check" for finding in found.findings))
 
 
 def _inherited(live: Model, files: DataFiles, hold_out: float) -> Config:
