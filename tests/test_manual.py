@@ -128,8 +128,8 @@ def test_other_clients(tmp_path, monkeypatch, capsys):
 def test_the_second_year_on_a_plant_of_the_same_shape(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("gas_turbine").mkdir()
-    for year in (2011, 2012, 2013):
-        frame = plants.with_target(7200 if year == 2012 else 2000, year)
+    for year in range(2011, 2016):
+        frame = plants.with_target({2011: 2000, 2012: 7200, 2013: 2000}.get(year, 100), year)
         frame["T3"] -= 1.5 * (np.arange(len(frame)) >= 6660)
         frame.to_csv(f"gas_turbine/gt_{year}.csv", header=False, index=False)
     with Reader() as reader:
