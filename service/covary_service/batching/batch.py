@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from covary import commands
+from covary.arrays import Floats
 from covary.events import Event, events
 from covary.rows import Reason, Results, Rows
 from covary.state.stored import State
@@ -60,7 +61,7 @@ class ScoredBatch:
         if numbered:
             spans = window(spans, [(first, len(values)) for first, values, _ in numbered])
             first, count = spans[-1]
-            state = state._replace(sequence=first + count - 1)
+            state = State(state.layout, state.memory, state.labs, state.overrides, first + count - 1, state.revision)
         journal, items = self.recorded or (None, ())
         return UnitUpdate(self.batch.key, before, before.after_rows(state, spans, journal), numbered, items)
 
@@ -82,42 +83,49 @@ def score(served: ServedModel, batches: Sequence[UnitBatch], store_up: bool = Tr
         results, state = served.model.step(states[0], parts[0])
         by_unit, states = [results], [state]
     else:
-        bounds = np.cumsum([0, *(len(part.values) for part in parts)])
-        results, states = served.model.step_many(states, joined_rows(parts), bounds)
-        by_unit = [results.part(start, stop) for start, stop in pairwise(bounds.tolist())]
+        bounds = [0, *accumulate([len(part.values) for part in parts])]
+        results, states = served.model.step_many(states, joined_rows(parts), np.array(bounds))
+        by_unit = _split(results, bounds)
     if not store_up:
         results.distrust(Reason.STATE_UNAVAILABLE)
-    changed = np.count_nonzero(results.changes) or np.count_nonzero(results.marks)
-    scored = []
+    changed, scored = _has_events(results), []
     for batch, rows, own, state in zip(batches, parts, by_unit, states, strict=True):
-        new_unit = store_up and batch.before.state is None and bool(batch.key.unit)
-        answers, start = [], 0
-        for call in batch.calls:
-            stop = start + len(call.rows.values)
-            part = own if len(batch.calls) == 1 else own.part(start, stop)
-            answers.append(Answer(served.version, served.names, part, state.overrides, new_unit=new_unit and not start))
-            start = stop
-        changes = (
-            events(served.model, rows, own, EVENT_ROWS) if changed and (own.changes.any() or own.marks.any()) else ()
-        )
-        before, recorded = batch.before, None
-        if store_up and batch.key.unit:
-            recorded = served.recorder.after_rows(before.journal, (before.state, state), rows.values, own, changes)
-        scored.append(ScoredBatch(batch, state, own, answers, changes, recorded))
+        before, kept = batch.before, store_up and batch.key.unit != ""
+        by_call = [own]
+        if len(batch.calls) > 1:
+            by_call = _split(own, [0, *accumulate([len(call.rows.values) for call in batch.calls])])
+        answers = [Answer(served.version, served.names, part, state.overrides) for part in by_call]
+        if kept and before.state is None:
+            answers[0] = answers[0]._replace(new_unit=True)
+        found = events(served.model, rows, own, EVENT_ROWS) if changed and _has_events(own) else ()
+        recorded = None
+        if kept:
+            recorded = served.recorder.after_rows(before.journal, (before.state, state), rows.values, own, found)
+        scored.append(ScoredBatch(batch, state, own, answers, found, recorded))
     return scored
+
+
+def _has_events(results: Results) -> bool:
+    flags = results.changes.tobytes() + results.marks.tobytes()
+    return flags != bytes(len(flags))
+
+
+def _split(results: Results, bounds: list[int]) -> list[Results]:
+    if bounds[-1] == len(bounds) - 1:  # single rows, as most are: numpy then makes the views twice as fast
+        return [*map(Results._make, zip(*[cast(Floats, field)[:, None] for field in results], strict=True))]
+    return [results.part(start, stop) for start, stop in pairwise(bounds)]
 
 
 def joined_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     values, times, distrusted, ages = zip(*parts, strict=True)
+    optional = _joined(times, values, np.nan, 1), _joined(distrusted, values, False, 2), _joined(ages, values, np.nan, 2)
+    return Rows(np.concatenate(values), *optional)
 
-    def optional(arrays: Sequence[NDArray[Any] | None], absent: float, axes: int) -> NDArray[Any] | None:
-        if not [array for array in arrays if array is not None]:
-            return None
-        pairs = zip(arrays, values, strict=True)
-        return np.concatenate([np.full(like.shape[:axes], absent) if got is None else got for got, like in pairs])
 
-    return Rows(
-        np.concatenate(values), optional(times, np.nan, 1), optional(distrusted, False, 2), optional(ages, np.nan, 2)
-    )
+def _joined(arrays: Sequence[NDArray[Any] | None], values: Sequence[Floats], absent: float, axes: int) -> Any:
+    if not [array for array in arrays if array is not None]:
+        return None
+    pairs = zip(arrays, values, strict=True)
+    return np.concatenate([np.full(like.shape[:axes], absent) if got is None else got for got, like in pairs])

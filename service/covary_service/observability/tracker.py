@@ -128,8 +128,8 @@ class UnitTracker:
                 if served.shadow:
                     served.shadow(batch.key.unit, batch.before.state, scored)
             journal = scored.recorded.journal if scored.recorded else None
-            last = LastRow(served, batch.calls[-1].rows.values[-1], results, scored.state, journal)
-            tracked.last, tracked.moved = last.detached() if len(statuses) > 1 else last, False
+            last = LastRow(served, batch.calls[-1].rows.values[-1], scored.answers[-1].results, scored.state, journal)
+            tracked.last, tracked.moved = last.detached() if len(last.results.status) > 1 else last, False
         for event in scored.events:
             if event.kind in ALERTS:
                 tracked.alerts[ALERTS.index(event.kind)] += event.raised

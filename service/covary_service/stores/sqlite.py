@@ -36,6 +36,11 @@ class _Unwritten:
     answers: list[FirstAnswer] = field(default_factory=list)
     items: Streams = field(default_factory=dict)
 
+    def take_written(self) -> StoredUnit:
+        """Once, so that a slow disk does not keep a third record of every unit in memory."""
+        written, self.written = self.written, UNKNOWN_UNIT
+        return written
+
 
 class SqliteStore(Store):
     def __init__(self, path: str, capacity: int) -> None:
@@ -232,7 +237,7 @@ class SqliteStore(Store):
         oldest: list[tables.Row] = []
 
         def write(db: sqlite3.Connection) -> None:
-            tables.put_units(db, [(key, own.written, unit) for key, unit, own in taken], self._file.free)
+            tables.put_units(db, ((key, own.take_written(), unit) for key, unit, own in taken), self._file.free)
             tables.put_answers(db, added, oldest)
             tables.put_items(db, [(key, own.items) for key, _, own in taken])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,7 +24,6 @@ _FLOAT = np.dtype("<f8")
 _NAN = np.array(np.nan, _FLOAT).tobytes()
 _TO_WIRE = bytes.maketrans(b"\0\1\2", b"\1\2\3")  # a proto enum keeps 0 for "unspecified"
 _FROM_WIRE = bytes.maketrans(b"\1\2\3", b"\0\1\2")
-_ALWAYS = "times", "reasons", "indices", "alerts", "changes", "suspects", "process_change", "drift", "marks", "onsets"
 _copied = np.ndarray.tobytes  # for one row that is quicker than a view
 _MOST_CACHED = 65_536  # bytes of tag names
 _names = lru_cache(maxsize=64)(ColumnNames)
@@ -107,13 +106,12 @@ def encode_answer(answer: Answer, details: frozenset[int]) -> list[Piece]:
         write_header(answer, response := pb.ScoreResponse())
         header = response.SerializeToString()
     status, causes = results.status.tobytes(), results.causes.tobytes()
-    fields, plain = _fields(details, bool(names.targets), causes != bytes(len(causes)))
-    arrays: list[Piece] = [status.translate(_TO_WIRE), *map(_copied if len(status) == 1 else _viewed, plain(results))]
+    frame = _frame(names.encoded, len(status), details, causes != bytes(len(causes)))
+    pieces = frame.pieces.copy()
+    pieces[0], pieces[4] = header, status.translate(_TO_WIRE)
+    pieces[8::2] = map(_copied if len(status) == 1 else _viewed, frame.plain(results))
     if names.targets:
-        arrays.append(results.target_status.tobytes().translate(_TO_WIRE))
-    start, starts = _packed_starts(fields, tuple(map(len, arrays)), len(names.encoded))
-    pieces: list[Piece] = [header, start, names.encoded, *starts, *starts]
-    pieces[3::2], pieces[4::2] = starts, arrays
+        pieces[6] = results.target_status.tobytes().translate(_TO_WIRE)
     return pieces
 
 
@@ -126,19 +124,25 @@ def _plain_header(version: str) -> bytes:
     return bytes(pb.ScoreResponse(model_version=version).SerializeToString())
 
 
-@lru_cache(maxsize=1024)
-def _fields(details: frozenset[int], targets: bool, causes: bool) -> tuple[tuple[str, ...], Callable[[Results], Any]]:
-    """Those that a reply has, and a function for the ones between the statuses, which go out as they are."""
-    plain = [*_ALWAYS, *["causes"] * causes, *["estimates"] * targets]
-    plain += [name for name, detail in DETAILS.items() if detail in details]
-    return ("status", *plain, *["target_status"] * targets), itemgetter(*map(Results._fields.index, plain))
+class _Frame(NamedTuple):
+    pieces: list[Piece]  # room for the header; the start; the names; then each field's start, and room for it
+    plain: Callable[[Results], Any]  # the fields after the two statuses, which go out as they are
 
 
 @lru_cache(maxsize=1024)
-def _packed_starts(fields: tuple[str, ...], sizes: tuple[int, ...], more: int) -> tuple[bytes, list[bytes]]:
-    """What goes before a `PackedResults` with these fields and `more` bytes, and before each field."""
-    starts = [field_start(pb.PackedResults, name, size) for name, size in zip(fields, sizes, strict=True)]
-    return field_start(pb.ScoreResponse, "packed", more + sum(sizes) + sum(map(len, starts))), starts
+def _frame(names: bytes, rows: int, details: frozenset[int], causes: bool) -> _Frame:
+    """What is the same in every `ScoreResponse` with these `ColumnNames.encoded`, so many rows, and these fields."""
+    named = pb.PackedResults.FromString(names)
+    m, t = len(named.tags), len(named.targets)
+    sizes = {"status": 1, "target_status": t, "times": 8, "reasons": 4, "indices": 16, "alerts": 2, "changes": 2}
+    sizes |= {"suspects": m, "process_change": 8, "drift": 8, "marks": 1, "onsets": 8}
+    sizes |= ({"causes": m} if causes else {}) | ({"estimates": 32 * t} if t else {})
+    sizes |= {name: 8 * m for name, detail in DETAILS.items() if detail in details}
+    starts = [field_start(pb.PackedResults, name, rows * size) if size else b"" for name, size in sizes.items()]
+    length = len(names) + sum(map(len, starts)) + rows * sum(sizes.values())
+    pieces: list[Piece] = [b"", field_start(pb.ScoreResponse, "packed", length), names]
+    pieces += [piece for start in starts for piece in (start, b"")]
+    return _Frame(pieces, itemgetter(*map(Results._fields.index, list(sizes)[2:])))
 
 
 @lru_cache(maxsize=1024)
