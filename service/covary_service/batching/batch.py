@@ -120,7 +120,11 @@ def joined_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     values, times, distrusted, ages = zip(*parts, strict=True)
-    optional = _joined(times, values, np.nan, 1), _joined(distrusted, values, False, 2), _joined(ages, values, np.nan, 2)
+    optional = (
+        _joined(times, values, np.nan, 1),
+        _joined(distrusted, values, False, 2),
+        _joined(ages, values, np.nan, 2),
+    )
     return Rows(np.concatenate(values), *optional)
 
 

@@ -36,8 +36,8 @@ def difference(before: Content, after: Content) -> bytes | None:
     bits = state.memory.view(np.int64)  # since NaN is not equal to itself
     changed = bits != old.memory.view(np.int64)
     numbers = _NUMBERS.pack(state.sequence, state.revision, journal.rows, journal.written)
-    values = state.memory.take(changed.nonzero()[0]).astype("<f8", copy=False)
-    body = b"".join([numbers, struct.pack(f"<{len(sizes)}I", *sizes), *gains, np.packbits(changed).data, values.data])
+    values = bits.take(changed.nonzero()[0]).astype("<i8", copy=False).tobytes()
+    body = b"".join([numbers, struct.pack(f"<{len(sizes)}I", *sizes), *gains, np.packbits(changed).tobytes(), values])
     return _FRAME.pack(len(body), crc32(body)) + body
 
 
@@ -51,7 +51,8 @@ def applied(content: Content, changes: bytes) -> Content:
         edges = accumulate([*sizes[1::2], -(-len(memory) // 8)], initial=_NUMBERS.size + table.size)
         *gains, mask, values = [body[start:stop] for start, stop in pairwise([*edges, len(body)])]
         pieces = [piece[lost:] + gain for piece, lost, gain in zip(pieces, sizes[::2], gains, strict=True)]
-        memory[np.unpackbits(np.frombuffer(mask, np.uint8), count=len(memory)) > 0] = np.frombuffer(values, "<f8")
+        changed = np.unpackbits(np.frombuffer(mask, np.uint8), count=len(memory)).view(np.bool_)
+        memory[changed.nonzero()] = np.frombuffer(values, "<f8")
     tail, ledger, episode, spans, *labs = pieces
     histories = tuple(LabHistory(*labs[k : k + 3]) for k in range(0, len(labs), 3))
     state = State(state.layout, memory, histories, state.overrides, sequence, revision)

@@ -3,9 +3,11 @@
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TypeVar
 
+from covary.state.stored import StateError
 from covary_service.history.journal import LASTING, Streams
 from covary_service.stores.stored_unit import StoredUnit, UnitKey
 
@@ -90,10 +92,14 @@ def read_record(db: sqlite3.Connection, key: UnitKey) -> bytes | None:
 
 
 def records(db: sqlite3.Connection) -> Iterator[tuple[str, str, float | None, bytes]]:
-    """The rows of `units`, with their changes. A backup has no table of those, nor has a file of an earlier release."""
+    """The rows of `units`, with their changes made. Neither a backup nor a file of an earlier release has any."""
     changed = has_table(db, "changes")
     for model, unit, arrived, record in db.execute("SELECT * FROM units"):
-        yield model, unit, *with_changes(arrived, record, changes_of(db, UnitKey(model, unit)) if changed else ())
+        if changed and (changes := changes_of(db, key := UnitKey(model, unit))):
+            arrived, record = with_changes(arrived, record, changes)
+            with suppress(StateError):  # whoever reads it will find the damage
+                record = StoredUnit.from_bytes(key, record).to_bytes()
+        yield model, unit, arrived, record
 
 
 def changes_of(db: sqlite3.Connection, key: UnitKey) -> list[Change]:

@@ -113,7 +113,7 @@ def test_a_state_file_and_its_backup_have_the_last_record_whatever_became_of_ear
     asyncio.run(run())
     with closing(sqlite3.connect(f"{path}-backup")) as db:
         ((_, _, arrived, record),) = sqlite_tables.records(db)
-    assert (StoredUnit.from_bytes(KEY, record).to_bytes(), arrived) == (units[-1].to_bytes(), units[-1].arrived)
+    assert (record, arrived) == (units[-1].to_bytes(), units[-1].arrived)
 
 
 @pytest.mark.parametrize("part", ["table", "index"])
