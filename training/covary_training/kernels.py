@@ -37,16 +37,22 @@ def finish_compiling() -> None:
     from covary.compiling import compile_estimates
     from covary.monitor import decoder
     from covary.prediction.lags import lagged
-    from covary_training.mars import MARS
-    from covary_training.nlfa import NLFA
+    from covary_training.mars.fitting import fit_spline
+    from covary_training.mars.forward import SplineSettings
+    from covary_training.mars.sample import canonical_sample
+    from covary_training.monitoring.weighting import running_mean
+    from covary_training.nlfa.scaled import fit_network
+    from covary_training.nlfa.training import FitSettings
     from covary_training.soft_sensor.lags.stepwise import best_span
 
     x = np.random.default_rng(0).normal(size=(100, 3))
-    MARS(max_degree=2).fit(x, np.abs(x[:, 0]) * x[:, 1]).predict(x)
-    relation = decoder.relation(NLFA(1, 2, max_iter=1).fit(x).decoder_, np.eye(3)[:, :2], np.eye(3)[:, 2:])
+    fit_spline(canonical_sample(x, np.abs(x[:, :1]) * x[:, 1:2]), SplineSettings(2, 21)).spline.predict(x)
+    network = fit_network(x, x[:, :0], FitSettings(1, 2, reconstructs=True, iterations=1), 0).network
+    relation = decoder.relation(network.decoder, np.eye(3)[:, :2], np.eye(3)[:, 2:])
     decoder.complete(relation, x, np.arange(3) == 0)
     decoder.residuals(relation, x)
     decoder.derivatives(relation, x[0])
+    running_mean(x, 0.5)
     lagged([Feature(tag="a")], "abc", x, np.ones(len(x), np.int64))
     best_span(*np.zeros((2, 1, 2, 2)), *np.zeros((2, 1, 2)))
     compile_estimates()

@@ -38,6 +38,7 @@ from covary_training.evaluation.replay import Replay
 from covary_training.findings import gravest_first, verdict_code
 from covary_training.kernels import finish_compiling
 from covary_training.monitoring import fit_monitor, monitor_graph
+from covary_training.numerics.blas import single_blas_thread
 from covary_training.numerics.series import thinned
 from covary_training.progress import reached
 from covary_training.run import Trained
@@ -60,6 +61,7 @@ class NotFitToDeploy(ValueError):
         super().__init__(f"Not fit to deploy, so no model was written to {trained.folder}. {failures}{see}")
 
 
+@single_blas_thread()
 def train(
     files: str | Path | Sequence[str | Path],
     targets: Sequence[str] = (),

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
 from covary_training.mars.projection import correlations
 from covary_training.mars.sample import canonical_sample
@@ -15,7 +14,7 @@ MAX_VIF = 1e10
 
 def vif(table: ArrayLike) -> pd.Series:
     """1 / (1 − R²) of each tag on all the others, from 1 (unrelated, or constant) to `MAX_VIF`."""
-    x = check_array(table, dtype=np.float64, input_name="table")
+    x = np.asarray_chkfinite(table, np.float64)
     sample = canonical_sample(x, np.zeros((len(x), 1)))
     with single_blas_thread():
         correlation = correlations(sample.standardise(sample.x)[0], sample)

@@ -39,7 +39,9 @@ def test_the_graphs_equal_the_estimators_also_for_a_tag_at_1e7(curved):
         predicted[:, 0], sensor.estimator.predict(lagged(sensor.features, plants.TAGS, x, steps))
     )
     corrected = GraphSession(model.bundle.graphs["monitor"])(x)
-    np.testing.assert_allclose(corrected, trained.monitor.nlfa.reconstruct(x), rtol=0, atol=1e-7)
+    nlfa = trained.monitor.nlfa
+    expected = nlfa.reconstruction.apply(nlfa.standardised(x)) * nlfa.scale + nlfa.mean
+    np.testing.assert_allclose(corrected, expected, rtol=0, atol=1e-7)
 
 
 def test_the_kernels_equal_the_monitor_graph_also_outside_the_ranges(curved):

@@ -7,7 +7,8 @@ import pytest
 
 from covary_training.nlfa import levenberg
 from covary_training.nlfa.curvature import curvature
-from covary_training.nlfa.objective import Block, Decay, Head, InnerWeights, Problem, _tanh_in_place, evaluate, gradient
+from covary_training.nlfa.objective import Block, Decay, Head, InnerWeights, Problem, evaluate, gradient
+from covary_training.numerics.tanh import _tanh_in_place
 
 M, P, H = 4, 2, 3
 

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from skl2onnx import to_onnx
 
 from covary.bundle.graphs import GraphSession
 from covary_training.mars import PCMARS
-from covary_training.soft_sensor import Blend, ModelSettings, predict_graph
+from covary_training.soft_sensor import ModelSettings, predict_graph
 from covary_training.soft_sensor.basis import Hinges, Line, RadialBasis, weighted_sum
 from covary_training.soft_sensor.members.recipes import RECIPES
 from covary_training.soft_sensor.members.training_set import TrainingSet
@@ -37,13 +36,6 @@ def test_targets_share_one_table_of_features():
     assert served == pytest.approx(np.column_stack([predicted(sensor, Z) for sensor in sensors]))
 
 
-def test_the_estimator_alone_goes_through_skl2onnx():
-    blend = Blend(ModelSettings(kind="mars")).fit(X, Y)
-    assert GraphSession(to_onnx(blend, X[:1]).SerializeToString())(X)[:, 0] == pytest.approx(
-        blend.predict(X), abs=1e-8, rel=0
-    )
-
-
 def test_merged_members_equal_their_weighted_sum():
     training = TrainingSet.of(Z, Y - Y.mean(), np.arange(300), Line(np.ones(3), 0.0))
     parts = [(0.1 + seed, recipe(training, ModelSettings(), seed)) for recipe in RECIPES.values() for seed in (0, 1)]
@@ -54,7 +46,9 @@ def test_merged_members_equal_their_weighted_sum():
 
 def test_a_projected_spline_keeps_its_values_when_the_projection_is_folded_in():
     model = PCMARS(2).fit(Z + 5, Y)
-    assert Hinges.of(model, np.eye(3))(2 * Z + 5) == pytest.approx(model.predict(2 * Z + 5), abs=1e-8, rel=0)
+    assert Hinges.of(model.fit_, model.projection_, np.eye(3))(2 * Z + 5) == pytest.approx(
+        model.predict(2 * Z + 5), abs=1e-8, rel=0
+    )
 
 
 @pytest.mark.parametrize("side", [1, -1])

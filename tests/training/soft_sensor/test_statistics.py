@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from covary_training.soft_sensor.folds import contiguous_folds, improvement_bound
-from covary_training.soft_sensor.ridge import Ridges, spectrum
+from covary_training.soft_sensor.ridge import Ridges
 from covary_training.soft_sensor.stacking import stacking_weights
 from covary_training.soft_sensor.uncertainty import fit_drift, half_width, independent_samples
 from tests.training.soft_sensor.plants import noise, wandering
@@ -53,11 +53,3 @@ def test_only_lasting_errors_widen_the_interval_or_lower_the_sample_count():
     assert np.mean(np.abs(slow[:500]) < half_width(slow, 0)) > 0.85
     assert independent_samples(slow, white) > 4000
     assert independent_samples(slow, slow) == pytest.approx(5000 * 0.19 / 1.81, rel=0.3)
-
-
-def test_the_short_cut_for_wide_tables_finds_the_same_spectrum():
-    table = wandering(10, 50)
-    values, axes = spectrum(table.T @ table, 10)
-    assert axes.shape == (50, 10)
-    assert axes * values @ axes.T == pytest.approx(table.T @ table, abs=1e-10)
-    assert axes.T @ axes == pytest.approx(np.eye(10), abs=1e-10)

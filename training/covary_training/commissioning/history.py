@@ -104,12 +104,12 @@ def commission(table: Table, config: Config, units: Units) -> PlantHistory:
 
 
 def _require_computable(column: pd.Series, advice: str) -> None:
-    if pd.api.types.is_float_dtype(column) and len(sizes := np.abs(column[column.notna() & (column != 0)])):
+    if pd.api.types.is_float_dtype(column) and len(sizes := (sizes := np.abs(column.to_numpy()))[sizes > 0]):
         if sizes.max() < SMALLEST:
             raise ValueError(
                 f"the values of {column.name!r} are too small to compute with: under {SMALLEST:g}. {advice}"
             )
-        if sizes.median() > LARGEST:
+        if 2 * (sizes > LARGEST).sum() > len(sizes):
             raise ValueError(f"the values of {column.name!r} are too large to compute with: over {LARGEST:g}. {advice}")
 
 

@@ -6,13 +6,14 @@ DU: De Veaux and Ungar, "Multicollinearity: a tale of two nonparametric regressi
 A fit runs sample → binning → forward (search) → pruning → smoothing, and leaves a `Spline`.
 """
 
-from covary_training.mars.estimators import MARS, PCMARS
-from covary_training.mars.export import add_prediction
-from covary_training.mars.forward import Stop
-from covary_training.mars.spline import Effect
-from covary_training.numerics.onnx_builder import register
+from typing import TYPE_CHECKING
+
+from covary_training.on_demand import on_demand
+
+if TYPE_CHECKING:
+    from covary_training.mars.estimators import MARS, PCMARS
+    from covary_training.mars.forward import Stop
+    from covary_training.mars.spline import Effect
 
 __all__ = ["MARS", "PCMARS", "Effect", "Stop"]
-
-for _estimator in (MARS, PCMARS):
-    register(_estimator, add_prediction, lambda fitted: len(fitted.target_names_))
+__getattr__ = on_demand(__name__, {"MARS": "estimators", "PCMARS": "estimators", "Effect": "spline", "Stop": "forward"})

@@ -11,14 +11,17 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
 from covary.arrays import Floats
+from covary_training.mars.export import add_spline
 from covary_training.mars.fitting import SplineFit, fit_spline
 from covary_training.mars.forward import SplineSettings
 from covary_training.mars.inspection import InspectionMixin
-from covary_training.mars.projected import fit_projected
+from covary_training.mars.projected import MOST_ROUNDS, fit_projected
 from covary_training.mars.projection import Projection
 from covary_training.mars.sample import Sample, canonical_sample
 from covary_training.numerics.blas import single_blas_thread
-from covary_training.numerics.rows import checked_weights
+from covary_training.numerics.converters import register
+from covary_training.numerics.onnx_builder import GraphBuilder
+from covary_training.numerics.weights import checked_weights
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _AMOUNT = Interval(Real, 0, None, closed="left")
@@ -74,11 +77,11 @@ class MARS(InspectionMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc
     max_degree: int = 1
     _: KW_ONLY
     max_terms: int | None = None
-    min_improvement: float = 0.001
+    min_improvement: float = SplineSettings.min_improvement
     penalty: float | None = None
     minspan: int | None = None
     endspan: int | None = None
-    max_knots: int = 256
+    max_knots: int = SplineSettings.max_knots
     prefer_linear: bool = True
     new_tag_penalty: float = 0.0
     order_tolerance: float | None = None
@@ -167,7 +170,7 @@ class PCMARS(MARS):
     _: KW_ONLY
     projection: str | None = "pca"
     n_components: int | None = None
-    max_iter: int = 30
+    max_iter: int = MOST_ROUNDS
     clamp: bool = True
 
     def _fit(self, sample: Sample) -> tuple[Projection | None, SplineFit]:
@@ -184,3 +187,15 @@ class PCMARS(MARS):
             return self.tag_names_
         stem = "PC" if self.projection == "pca" else "PLS"
         return [f"{stem}{i + 1}" for i in range(self.projection_.loadings.shape[1])]
+
+
+def _add_prediction(model: MARS, graph: GraphBuilder, rows: str) -> str:
+    fit, projection = model.fit_, model.projection_
+    limits = (fit.low, fit.high) if model.clamp else None
+    if projection is None:
+        return add_spline(graph, fit.spline, rows, None, limits)
+    return add_spline(graph, fit.spline, graph.node("Sub", rows, projection.mean), projection.matrix, limits)
+
+
+for _estimator in (MARS, PCMARS):
+    register(_estimator, _add_prediction, lambda fitted: len(fitted.target_names_))

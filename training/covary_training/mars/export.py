@@ -6,18 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from covary.arrays import Bools, Floats
-from covary_training.mars.estimators import MARS
 from covary_training.mars.spline import CUBE, FLOOR, KNOT, LEAD, SIGN, SQUARE, TRAIL, WIDTH, Spline
 from covary_training.numerics.onnx_builder import GraphBuilder
-
-
-def add_prediction(graph: GraphBuilder, model: MARS, rows: str) -> str:
-    """Nodes from `rows` (rows, tags) to the prediction (rows, targets)."""
-    fit, projection = model.fit_, model.projection_
-    limits = (fit.low, fit.high) if model.clamp else None
-    if projection is None:
-        return add_spline(graph, fit.spline, rows, None, limits)
-    return add_spline(graph, fit.spline, graph.node("Sub", rows, projection.mean), projection.matrix, limits)
 
 
 def add_spline(

@@ -48,16 +48,16 @@ class SplineSettings:
 
     max_degree: int
     max_terms: int
-    min_improvement: float
-    minspan: int | None
-    endspan: int | None
-    new_tag_penalty: float
-    prefer_linear: bool
-    penalty: float | None
-    max_knots: int
-    order_tolerance: float | None
-    smooth: bool
-    n_jobs: int | None
+    min_improvement: float = 0.001
+    minspan: int | None = None
+    endspan: int | None = None
+    new_tag_penalty: float = 0.0
+    prefer_linear: bool = True
+    penalty: float | None = None
+    max_knots: int = 256
+    order_tolerance: float | None = None
+    smooth: bool = False
+    n_jobs: int | None = 1
 
 
 @dataclass(frozen=True)

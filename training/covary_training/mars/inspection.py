@@ -1,6 +1,5 @@
 """What a fitted `MARS` or `PCMARS` tells about itself. An *input* is a tag, or a component after a projection."""
 
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.arrays import Floats
-from covary_training.mars import plots
+from covary_training.mars import anova, plots
 from covary_training.mars.fitting import SplineFit
 from covary_training.mars.projection import Projection
 from covary_training.mars.spline import Effect, Factor, Shape, inputs_of
@@ -81,7 +80,7 @@ class InspectionMixin:
         fit, names = self._fitted(), self.input_names_
         lines = [
             (" × ".join(names[i] for i in inputs), len(inputs), len(numbers), spread, _without(fit, numbers)[1])
-            for inputs, numbers, spread in _functions(fit)
+            for inputs, numbers, spread in anova.functions(fit)
         ]
         return pd.DataFrame(lines, columns=["function", "order", "terms", "std", "gcv_without"]).set_index("function")
 
@@ -90,15 +89,7 @@ class InspectionMixin:
         fit, names = self._fitted(), self.input_names_
         if points < 2 or points ** min(max_order, fit.degree) > MAX_GRID:
             raise ValueError(f"points={points} must be at least 2, and give at most {MAX_GRID} points per effect.")
-        found = []
-        for inputs, numbers, _ in _functions(fit):
-            if len(inputs) <= max_order:
-                grids = tuple(np.linspace(fit.low[i], fit.high[i], points) for i in inputs)
-                x = np.zeros((points ** len(inputs), len(names)))
-                x[:, inputs] = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids, indexing="ij")])
-                values = fit.spline.part(numbers).predict(x).reshape(*[points] * len(inputs), -1)
-                found.append(Effect(tuple(names[i] for i in inputs), grids, values))
-        return found
+        return anova.effects(fit, names, points, max_order)
 
     def importance(self) -> pd.Series:
         """Per input, the root of the rise in squared error on refitting without its terms. The largest is 100."""
@@ -150,21 +141,6 @@ class InspectionMixin:
 
     def _clamped(self, inputs: Floats) -> Floats:
         return np.clip(inputs, self.fit_.low, self.fit_.high) if self.clamp else inputs
-
-
-def _functions(fit: SplineFit) -> list[tuple[tuple[int, ...], list[int], float]]:
-    """Terms grouped by their inputs, with each group's standard deviation over the training rows, largest first."""
-    groups = defaultdict(list)
-    for number, term in enumerate(fit.spline.terms[1:], 1):
-        groups[inputs_of(term)].append(number)
-    factor = fit.problem.factor
-    coefficients = np.linalg.solve(factor, fit.problem.fits) * fit.target_scale
-
-    def spread(numbers: list[int]) -> float:
-        centred = factor[1:, numbers] @ coefficients[numbers]  # the factor's first row is the mean
-        return float(np.sqrt(np.square(centred).sum(axis=0).mean() / fit.chosen.criterion.rows))
-
-    return sorted(((inputs, numbers, spread(numbers)) for inputs, numbers in groups.items()), key=lambda f: -f[2])
 
 
 def _without(fit: SplineFit, numbers: list[int]) -> tuple[float, float]:

@@ -18,11 +18,12 @@ CONVERGED = 1e-3
 STEP_LENGTHS = (1.0, 0.5, 0.25)
 # Ridge strengths tried for a step, as shares of the largest eigenvalue.
 DAMPINGS = np.logspace(-9, 1, 21)
+MOST_ROUNDS = 30
 BLOCK = 8192
 
 
 def fit_projected(
-    sample: Sample, settings: SplineSettings, method: str, count: int | None, max_iter: int
+    sample: Sample, settings: SplineSettings, method: str, count: int | None = None, max_iter: int = MOST_ROUNDS
 ) -> tuple[Projection, SplineFit, int]:
     """The projection, the spline on its components, and the number of rounds of projecting and fitting."""
     scores, mean, scale = sample.standardise(sample.x)

@@ -7,12 +7,12 @@ import numpy as np
 from covary.arrays import Bools, Floats
 from covary.monitor.decoder import Decoder
 from covary.monitor.parameters import MonitorArrays
-from covary_training.nlfa import NLFA
+from covary_training.nlfa.scaled import ScaledNetwork
 
 
-def restated(model: NLFA, mean: Floats, scale: Floats) -> Decoder:
+def restated(model: ScaledNetwork, mean: Floats, scale: Floats) -> Decoder:
     """The model's decoder over our standardisation, rather than that of the rows it was fitted to."""
-    d, ratio, shift = model.decoder_, model.scale_ / scale, (model.mean_ - mean) / scale
+    d, ratio, shift = model.reconstruction.decoder, model.scale / scale, (model.mean - mean) / scale
     encoder = d.encoder / ratio[:, None]
     bias = (d.bias - shift @ encoder @ d.bypass) * ratio + shift
     limits = (d.low * ratio + shift, d.high * ratio + shift)

@@ -1,18 +1,14 @@
 """The bundle's `monitor` graph."""
 
-from skl2onnx import to_onnx
-from skl2onnx.common.data_types import DoubleTensorType
-
-from covary_training.nlfa import NLFA
-from covary_training.numerics.onnx_builder import OPSET
+from covary_training.nlfa.scaled import ScaledNetwork
+from covary_training.numerics.onnx_builder import GraphBuilder
 
 
-def monitor_graph(nlfa: NLFA) -> bytes:
+def monitor_graph(nlfa: ScaledNetwork) -> bytes:
     """Input `row`: the related tags in engineering units. Outputs `corrected` and `residual`, and `prediction` (y')
     if there were targets."""
-    model = to_onnx(
-        nlfa, initial_types=[("row", DoubleTensorType([None, nlfa.n_features_in_]))], name="monitor", target_opset=OPSET
-    )
-    model.graph.output.sort(key=lambda output: output.name != "corrected")
-    data: bytes = model.SerializeToString()
-    return data
+    graph = GraphBuilder()
+    for name, value in nlfa.add_to(graph, "row").items():
+        graph.name_output(value, name)
+    outputs = dict(sorted(nlfa.widths.items(), key=lambda output: output[0] != "corrected"))
+    return graph.model("monitor", {"row": len(nlfa.mean)}, outputs)

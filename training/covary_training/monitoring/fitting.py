@@ -17,7 +17,8 @@ from covary_training.monitoring.sample import BLOCKS, MonitorSample, build_sampl
 from covary_training.monitoring.selection import choose_size, linear_factors
 from covary_training.monitoring.settings import MonitorSettings
 from covary_training.monitoring.weighting import drift_allowance, errors
-from covary_training.nlfa import NLFA
+from covary_training.nlfa.scaled import ScaledNetwork, fit_network, with_targets
+from covary_training.nlfa.training import FitSettings
 from covary_training.numerics.parallel import in_threads
 
 FIT_ROWS = 4000
@@ -25,7 +26,7 @@ FIT_ROWS = 4000
 
 @dataclass(frozen=True)
 class FittedMonitor(Calibrated):
-    nlfa: NLFA  # over the related tags, in engineering units
+    nlfa: ScaledNetwork  # over the related tags, in engineering units
     unseen: Bools  # (sampled rows, m) where a block of the history lies outside the ranges of the others
 
 
@@ -49,21 +50,20 @@ def fit_monitor(
         raise ValueError("no tag varies, so there is nothing to learn")
     sample = _sample(tags, values, segment)
     mean, scale = (np.array([getattr(tag, name) for tag in tags if tag.related]) for name in ("mean", "scale"))
-    y = targets[sample.rows]
+    x = sample.z * scale + mean
 
-    def fit(size: tuple[int, int], rows: Ints) -> NLFA:
-        # The targets are a hint of small weight, which must not bend the relation between the tags.
-        known = np.isfinite(y[rows]).sum(axis=0) > 1
-        model = NLFA(*size, target_weight=0.01, max_iter=60, random_state=settings.seed)
-        return model.fit(sample.z[rows] * scale + mean, y[np.ix_(rows, known)] if known.any() else None)
+    def fit(size: tuple[int, int], rows: Ints) -> ScaledNetwork:
+        plan = FitSettings(*size, reconstructs=True, iterations=60, tolerance=3e-4)
+        return fit_network(x[rows], np.empty((len(rows), 0)), plan, settings.seed)
 
     def decoder(size: tuple[int, int], rows: Ints) -> Decoder:
         return restated(fit(size, rows), mean, scale)
 
     every = sample.spread(sample.sound, FIT_ROWS)
-    linear = decoder((linear_factors(sample.z[sample.sound]), 0), every)
+    factors = linear_factors(sample.z[sample.sound])
+    linear = decoder((factors, 0), every)
     wanders = dynamic and drift_allowance(linear, errors(linear, sample.z[sample.sound])) > 0
-    size = choose_size(sample, decoder, settings, 0.05 if wanders else 0.002)
+    size = choose_size(sample, decoder, factors, settings, 0.05 if wanders else 0.002)
     progress("setting the alert limits")
     learned_rows = [every, *(sample.spread(sample.block != k, FIT_ROWS) for k in range(BLOCKS))]
     models = in_threads(partial(fit, size), learned_rows)
@@ -71,7 +71,10 @@ def fit_monitor(
     calibrated = calibrate(tags, values, sample, folds, final, alerting, settings, dynamic)
     columns = zip(tags, values[sample.rows].T, strict=True)
     unseen = [tag_statistics.beyond_the_rest(x, sample.block, tag.low, tag.high, tag.margin) for tag, x in columns]
-    return FittedMonitor(**vars(calibrated), nlfa=models[0], unseen=np.column_stack(unseen))
+    y = targets[sample.rows[every]]
+    known = np.isfinite(y).sum(axis=0) > 1
+    nlfa = with_targets(models[0], x[every], y[:, known]) if known.any() else models[0]
+    return FittedMonitor(**vars(calibrated), nlfa=nlfa, unseen=np.column_stack(unseen))
 
 
 def rebaseline(

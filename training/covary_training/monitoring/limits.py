@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
-from scipy.stats import chi2, norm
+from scipy.special import chdtri, expit, logit, ndtri
 
 from covary.arrays import Bools, Floats
 from covary.monitor.charts import DISTANCE, DYNAMIC, INSTANT, SHIFTED, SMOOTHED, UNSETTLED
@@ -38,7 +37,7 @@ def tail(values: Floats, rate: float) -> float:
     if not len(values) or values.max() <= 0:
         return 0.0
     middle, upper, seen = np.quantile(values, [0.5, 0.8, 1 - rate])
-    reach = norm.isf(rate) / norm.isf(0.2)
+    reach = ndtri(rate) / ndtri(0.2)
     light = (np.cbrt(middle) + reach * (np.cbrt(upper) - np.cbrt(middle))) ** 3  # Wilson-Hilferty
     heavy = 4.0 * middle * min(upper / max(middle, 1e-12), 3.0) ** reach
     return float(min(max(seen, light), heavy))
@@ -47,7 +46,7 @@ def tail(values: Floats, rate: float) -> float:
 def statistic_limits(trace: Floats, rate: float, residuals: int, factors: int, wanders: bool) -> dict[str, float]:
     share = rate / SHARES
     # What the weights promise, allowances included, even where held-out rows happened to be quieter.
-    nominal = float(chi2.isf(share, max(residuals, 1)))
+    nominal = float(chdtri(max(residuals, 1), share))
     nominal *= WANDER_MARGIN if wanders else 1.0
     lasting = nominal if wanders else max(residuals, 1.0)
     return {
@@ -55,7 +54,7 @@ def statistic_limits(trace: Floats, rate: float, residuals: int, factors: int, w
         "smoothed": max(tail(trace[:, SMOOTHED], share / HELD), lasting),
         "shifted": max(tail(trace[:, SHIFTED], share / HELD), nominal),
         "dynamic": max(tail(trace[:, DYNAMIC], share / HELD), lasting),
-        "distance": DISTANCE_MARGIN * max(tail(trace[:, DISTANCE], share), float(chi2.isf(share, factors))),
+        "distance": DISTANCE_MARGIN * max(tail(trace[:, DISTANCE], share), float(chdtri(factors, share))),
         "unsettled": mixing_share(trace[:, UNSETTLED]),
     }
 

@@ -23,14 +23,16 @@ Fitter = Callable[[tuple[int, int], Ints], Decoder]  # from factors and nodes, a
 
 
 def linear_factors(z: Floats) -> int:
-    variances = np.linalg.svd(z - z.mean(axis=0), compute_uv=False) ** 2 / len(z)
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(z.T, bias=True)))
     return max(1, min(int((variances > FACTOR_VARIANCE).sum()), MOST_FACTORS, len(z) // 4))
 
 
-def choose_size(sample: MonitorSample, fit: Fitter, settings: MonitorSettings, least_error: float) -> tuple[int, int]:
-    """Factors and nodes. Errors under `least_error` count as equal."""
+def choose_size(
+    sample: MonitorSample, fit: Fitter, linear: int, settings: MonitorSettings, least_error: float
+) -> tuple[int, int]:
+    """Factors and nodes, given the `linear_factors`. Errors under `least_error` count as equal."""
     tags = sample.z.shape[1]
-    linear = min(settings.n_factors or linear_factors(sample.z[sample.sound]), tags)
+    linear = min(settings.n_factors or linear, tags)
     held = sample.block % 2 == 1
     learn, check = sample.spread(~held, TRIAL_ROWS), sample.spread(held, 400)
     if settings.n_hidden == 0 or tags < 2 or min(len(learn), 2 * len(check)) < 0.6 * LEAST_ROWS_FOR_CURVES:

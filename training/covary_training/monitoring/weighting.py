@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import lfilter
 
+from covary._numba.jit import kernel
 from covary.arrays import Bools, Floats
 from covary.bundle.manifest import Limits
-from covary.monitor.decoder import Decoder, Relation, complete, derivatives, relation, residuals
+from covary.monitor.decoder import Decoder, Relation, complete, derivatives
 from covary.monitor.parameters import MonitorArrays, level_rates
+from covary_training.nlfa.network import Network
 
 LEAST_NOISE = 1e-3  # standard deviations: keeps exact copies of a tag from giving infinite weights
 MOST_DRIFT = 0.1
@@ -21,7 +22,7 @@ DRIFT_AHEAD = 5.0  # a model serves for longer than its history, through overhau
 
 def errors(decoder: Decoder, z: Floats) -> Floats:
     """z - x' for each row."""
-    return residuals(relation(decoder), z)
+    return z - Network.of(decoder).apply(z)
 
 
 def whitening(covariance: Floats) -> Floats:
@@ -99,20 +100,28 @@ def _slow_axes(e: Floats, follows: Bools) -> Floats:
     return axes
 
 
-def _running_mean(e: Floats, gain: float) -> Floats:
-    result: Floats = lfilter([gain], [1, gain - 1], e, axis=0)
+def running_mean(e: Floats, gain: float) -> Floats:
+    """Exponentially weighted, down each column."""
+    _accumulate(result := np.multiply(gain, e, order="C"), 1.0 - gain)
     return result
+
+
+@kernel
+def _accumulate(values: Floats, kept: float) -> None:
+    for i in range(1, len(values)):
+        for j in range(values.shape[1]):
+            values[i, j] += kept * values[i - 1, j]
 
 
 def _channels(e: Floats, follows: Bools, least: Floats, limits: Limits) -> Floats:
     """See `MonitorArrays.channels`. No variance is under `least`."""
-    level = _running_mean(e, level_rates(limits)[0])
+    level = running_mean(e, level_rates(limits)[0])
     x = e - np.vstack([0 * e[:1], level[:-1]])
     now, before = (x[follows], x[np.flatnonzero(follows) - 1]) if follows.sum() > 2 else (x, 0 * x)
     carry_over = np.clip((now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-9), -0.9, 0.995) * (
         limits.memory > 0
     )
-    deviations = (now - carry_over * before, _running_mean(x, 1 - limits.memory), x)
+    deviations = (now - carry_over * before, running_mean(x, 1 - limits.memory), x)
     variances = [(each**2).mean(axis=0) + least for each in deviations]
     return np.array([carry_over, *variances, np.maximum(1 - (e**2).mean(axis=0) - least, 1e-3)])
 

@@ -16,13 +16,14 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from covary.arrays import Floats
 from covary.monitor.decoder import Decoder
-from covary_training.nlfa import implicit
+from covary_training.nlfa import converter, implicit
 from covary_training.nlfa.network import Network
 from covary_training.nlfa.principal_curve import principal_curve
+from covary_training.nlfa.scaled import ScaledNetwork, standard_rows
 from covary_training.nlfa.target_weighting import train_balanced
 from covary_training.nlfa.training import FitSettings, NetworkFit, train
 from covary_training.numerics.blas import single_blas_thread
-from covary_training.numerics.rows import checked_weights, distinct_rows, standardise
+from covary_training.numerics.weights import checked_weights
 
 MAX_VARIABLES = 10_000  # the principal axes take memory in its square
 MAX_NODES = 1024
@@ -80,8 +81,8 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
     target_weight: float | str = "balanced"
     n_encoder_hidden: int = 0
     solver: str = "auto"
-    max_iter: int = 100
-    tol: float = 1e-4
+    max_iter: int = FitSettings.iterations
+    tol: float = FitSettings.tolerance
     warm_start: bool = False
     random_state: int | np.random.RandomState | None = 0
 
@@ -95,9 +96,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         inputs = tags + targets if self.association == "implicit" else tags
         plan = self._plan(inputs, table.shape[1] - inputs)
         with single_blas_thread():
-            rows, weights = distinct_rows([table], weights)
-            table = table[rows] + 0.0  # -0.0 becomes 0.0
-            z, mean, scale = standardise(table, weights)
+            z, weights, mean, scale = standard_rows(table, weights)
             warm = self._warm(plan, targets, mean[:inputs], scale[:inputs])
             balance = isinstance(self.target_weight, str) and plan.reconstructs and table.shape[1] > inputs
             trainer = train_balanced if balance else train
@@ -105,6 +104,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
             self._fit, self._flat_target = fit, np.ndim(np.asarray(y)) == 1
             self.mean_, self.scale_ = mean[:inputs], scale[:inputs]
             self.target_mean_, self.target_scale_ = mean[tags:], scale[tags:]
+            self.scaled_ = ScaledNetwork(fit.network, self.mean_, self.scale_, mean[inputs:], scale[inputs:])
             self.network_, self.n_targets_, self.n_iter_ = fit.network, targets, fit.iterations
             self.solver_, self.stop_reason_, self.alpha_ = fit.solver, fit.stop_reason, fit.decay.inner
             self.n_factors_ = self._n_features_out = fit.network.encoder.shape[1]
@@ -180,7 +180,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         check_is_fitted(self)
         if not self._fit.plan.reconstructs or self._fit.plan.front:
             raise AttributeError("Only a model that reconstructs its inputs from a linear encoder has a decoder_.")
-        return Decoder(*(np.array(getattr(self._reconstruction, name), order="C") for name in Decoder._fields))
+        return self._reconstruction.decoder
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "saliency_")
@@ -203,7 +203,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
     @property
     def _reconstruction(self) -> Network:
         self._require_reconstruction()
-        return self.network_.columns(slice(-len(self.mean_), None))
+        return self.scaled_.reconstruction
 
     def _require_reconstruction(self) -> None:
         check_is_fitted(self)
@@ -273,8 +273,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         return replace(self._fit, network=restated)
 
     def _summarise(self, z: Floats, weights: Floats) -> None:
-        saliency = self.network_.columns(slice(self._predicted or None)).saliency(z, weights)
-        self.saliency_ = saliency / (saliency.sum() or 1.0)
+        self.saliency_ = self.scaled_.saliency(z, weights)
         if self._fit.plan.reconstructs:
             self._manifold = implicit.Manifold.of(self._reconstruction, self.network_.encode(z), z, weights)
         if self.association == "implicit" and self.n_factors_ == 1 and self.n_hidden:
@@ -288,11 +287,13 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         if self._is_implicit:
             unknown = np.full((len(x), self.n_targets_), np.nan)
             x = np.column_stack([x, unknown if y is None else self._targets(x, y, np.ones(len(x)))])
-        z: Floats = (x - self.mean_) / self.scale_
-        return z
+        return self.scaled_.standardised(x)
 
     def _outputs(self, X: ArrayLike, y: ArrayLike | None) -> Floats:
         network, z = self._reconstruction, self._standardised(X, y)
         if self._is_implicit and y is None:
             return implicit.best_solution(self._manifold, z)
         return network.apply(z)
+
+
+converter.register(NLFA)

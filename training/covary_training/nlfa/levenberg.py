@@ -8,7 +8,8 @@ from scipy.linalg import lapack
 from covary.arrays import Floats
 from covary_training.nlfa import evidence
 from covary_training.nlfa.curvature import Curvature, curvature
-from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient, inverse, with_decay
+from covary_training.nlfa.objective import Iterate, Problem, evaluate, gradient, with_decay
+from covary_training.numerics.lapack import call
 
 WINDOW = 4  # iterations over which progress is judged
 RETRIES = 12
@@ -32,13 +33,16 @@ class SolverResult:
     counts: evidence.EffectiveParameters | None  # known only where the decay was adapted
 
 
-def curvature_rows(weights: int) -> int:
-    """The gradient uses every row, but a sample of this size gives steps nearly as good."""
-    return max(2048, 6 * weights)
+def curvature_rows(problem: Problem, weights: int) -> int:
+    """The gradient uses every row, but a sample of this size gives steps nearly as good.
+
+    A row that is reconstructed has many residuals, and so tells more than one with a target.
+    """
+    return max(768, 3 * weights) if problem.autoassociative else max(2048, 6 * weights)
 
 
 def minimise(problem: Problem, state: Iterate, budget: Budget) -> SolverResult:
-    rows = curvature_rows(len(state.inner.flat))
+    rows = curvature_rows(problem, len(state.inner.flat))
     damping, largest, counts = 1e-2 * state.loss, 0.0, None
     gains: list[float] = []
     for iteration in range(1, budget.iterations + 1):
@@ -58,10 +62,10 @@ def minimise(problem: Problem, state: Iterate, budget: Budget) -> SolverResult:
 
 
 def _factor(matrix: Floats, ridge: float) -> Floats | None:
+    """The lower Cholesky factor. What lies above its diagonal has no meaning."""
     shifted = matrix.copy()
     shifted.ravel()[:: len(matrix) + 1] += ridge
-    lower, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
-    return None if failed else lower
+    return None if call("dpotrf", "L", len(matrix), shifted, len(matrix)) else shifted.T
 
 
 def _step(problem: Problem, state: Iterate, hessian: Curvature, damping: float) -> tuple[Iterate, float]:
@@ -86,7 +90,8 @@ def _effective_parameters(problem: Problem, state: Iterate, hessian: Curvature) 
     ridge = state.decay.inner
     while (lower := _factor(hessian.matrix, ridge)) is None:  # rounding outweighs the decay
         ridge = max(4.0 * ridge, 1e-15 * hessian.largest)
-    root = inverse(lower)
+    call("dtrtri", "L", "N", len(lower), lower, len(lower))
+    root = np.tril(lower)
     spread = []
     for coupling in hessian.couplings:
         features = len(coupling.unmix)

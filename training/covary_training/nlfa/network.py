@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covary.arrays import Floats
+from covary.monitor.decoder import Decoder
+from covary_training.numerics.tanh import tanh_layer
 
 CLIP_MARGINS = (0.05, 0.02, 0.005)  # shares of the training range
 MARGIN_EFFECT = 1.0  # standard deviations by which a margin may move an output
@@ -26,6 +28,16 @@ class Network:
     front_bias: Floats  # (g,)
     front_output: Floats  # (g, p)
 
+    @classmethod
+    def of(cls, decoder: Decoder) -> "Network":
+        m, p = decoder.encoder.shape
+        return cls(**decoder._asdict(), front=np.empty((m, 0)), front_bias=np.empty(0), front_output=np.empty((0, p)))
+
+    @property
+    def decoder(self) -> Decoder:
+        """As the engine takes it. Only for a network with a linear encoder, whose outputs are x'."""
+        return Decoder(*(np.array(getattr(self, name), order="C") for name in Decoder._fields))
+
     def encode(self, z: Floats) -> Floats:
         return z @ self.encoder + self._front_factors(np.clip(z, self.low, self.high))
 
@@ -34,7 +46,7 @@ class Network:
         return factors @ self.bypass + self.nodes(factors) @ self.output + self.bias
 
     def nodes(self, factors: Floats) -> Floats:
-        return np.tanh(factors @ self.hidden + self.hidden_bias)
+        return tanh_layer(self.hidden.T, self.hidden_bias, factors.T).T
 
     def apply(self, z: Floats) -> Floats:
         """All outputs. Only what feeds sigmoids is clipped, so a linear relation holds outside the data too."""

@@ -20,14 +20,14 @@ SECOND_ORDER_FLOPS = {True: 3e8, False: 4e9}  # per iteration, by whether the ne
 class FitSettings:
     factors: int | None  # None for the plain network
     nodes: int
-    front: int
     reconstructs: bool
-    bypass: bool
-    target_weight: float
-    alpha: float | None  # None for the evidence rule
-    solver: str
-    iterations: int
-    tolerance: float
+    front: int = 0
+    bypass: bool = True
+    target_weight: float = 1.0
+    alpha: float | None = None  # None for the evidence rule
+    solver: str = "auto"
+    iterations: int = 100
+    tolerance: float = 1e-4
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _solver(problem: Problem, inner: InnerWeights, plan: FitSettings) -> str:
     if plan.solver != "auto":
         return plan.solver
     rows = sum(
-        min(len(block.root), levenberg.curvature_rows(size)) + features * min(features, len(block.targets))
+        min(len(block.root), levenberg.curvature_rows(problem, size)) + features * min(features, len(block.targets))
         for block in problem.blocks
     )
     return "lbfgs" if plan.front or (rows + size) * size**2 > SECOND_ORDER_FLOPS[problem.autoassociative] else "lm"
@@ -140,7 +140,7 @@ def _descend(problem: Problem, inner: InnerWeights, decay: Decay, budget: Budget
     """Long tables spend most iterations on a sample of their rows, and the last eighth on all."""
     minimise = levenberg.minimise if solver == "lm" else quasi_newton.minimise
     iterations, spent = budget.iterations, 0
-    coarse = max(COARSE_ROWS, levenberg.curvature_rows(len(inner.flat)) if solver == "lm" else 0)
+    coarse = max(COARSE_ROWS, levenberg.curvature_rows(problem, len(inner.flat)) if solver == "lm" else 0)
     if max(len(block.root) for block in problem.blocks) > 2 * coarse and iterations >= 8:
         sample, last = problem.sample(coarse), iterations // 8
         rough = minimise(sample, evaluate(sample, inner, decay), replace(budget, iterations=iterations - last))

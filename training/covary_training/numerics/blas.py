@@ -24,11 +24,11 @@ def single_blas_thread() -> Iterator[None]:
     with _lock:
         if not _users:
             keeper = _held.enter_context(ThreadPoolExecutor(1))
-            limit = keeper.submit(_limit).result()
+            limit = keeper.submit(limit_this_thread).result()
             _held.callback(lambda: keeper.submit(limit.restore_original_limits).result())
         _users += 1
     try:
-        with _limit():
+        with limit_this_thread():
             yield
     finally:
         with _lock:
@@ -37,5 +37,5 @@ def single_blas_thread() -> Iterator[None]:
                 _held.close()
 
 
-def _limit() -> Any:
+def limit_this_thread() -> Any:
     return _controller().limit(limits=1, user_api="blas")

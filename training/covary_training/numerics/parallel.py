@@ -8,7 +8,7 @@ import numpy as np
 from joblib import cpu_count
 
 from covary.arrays import Floats
-from covary_training.numerics.blas import single_blas_thread
+from covary_training.numerics.blas import limit_this_thread, single_blas_thread
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -18,12 +18,8 @@ CHUNK = 16384
 
 
 def in_threads(work: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
-    def run(job: Job) -> Done:
-        with single_blas_thread():
-            return work(job)
-
-    with ThreadPoolExecutor(min(cpu_count(), MOST_THREADS)) as pool:
-        return list(pool.map(run, jobs))
+    with single_blas_thread(), ThreadPoolExecutor(min(cpu_count(), MOST_THREADS), "", limit_this_thread) as pool:
+        return list(pool.map(work, jobs))
 
 
 def in_chunks(function: Callable[[Floats], Floats], z: Floats) -> Floats:

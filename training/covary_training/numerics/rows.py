@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import _check_sample_weight
+from numpy.typing import NDArray
 
 from covary._numba.jit import kernel
 from covary.arrays import Bools, Floats, Ints
@@ -12,13 +11,6 @@ from covary.arrays import Bools, Floats, Ints
 CONSTANT_RANGE = 1e-14  # a column whose whole range is this small a part of its size holds only rounding noise
 SAFE_MAGNITUDE = 1e150  # squares of larger values overflow
 _MAGNITUDE_BITS, _INFINITY_BITS, _NAN_BITS = np.uint64(2**63 - 1), np.uint64(0x7FF << 52), np.uint64(0xFFF << 51)
-
-
-def checked_weights(sample_weight: ArrayLike | None, x: Floats) -> Floats:
-    weights: Floats = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-    if not weights.any():
-        raise ValueError("Every sample weight is zero. Give at least one row a positive weight.")
-    return weights
 
 
 def distinct_rows(tables: Sequence[Floats], weights: Floats | None = None) -> tuple[Ints, Floats]:

@@ -14,10 +14,12 @@ def autocorrelation(values: Floats, lags: int = 1, *, adjusted: bool = False) ->
 
     Each lag's sum of products is divided by the number of values or, if `adjusted`, by its own number of pairs.
     """
-    from scipy.signal import correlate  # half a second, which `covary score` need not wait for
 
     def lagged_sums(series: Floats) -> Floats:
-        return np.asarray(correlate(np.append(series, np.zeros(lags)), series, "valid"))
+        if lags == 1:
+            return np.array([series @ series, series[1:] @ series[:-1]])
+        size = 1 << (len(series) + lags).bit_length()
+        return np.fft.irfft(np.abs(np.fft.rfft(series, size)) ** 2, size)[: lags + 1]
 
     known = np.isfinite(values)
     counts = lagged_sums(known.astype(np.float64)).round() if adjusted else known.sum()

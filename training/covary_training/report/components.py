@@ -9,12 +9,15 @@ from markupsafe import Markup
 from covary.arrays import Floats
 from covary.bundle.manifest import Feature, Manifest
 from covary_training.evaluation.wording import span
-from covary_training.mars import PCMARS
+from covary_training.mars import anova
+from covary_training.mars.forward import SplineSettings
+from covary_training.mars.projected import fit_projected
+from covary_training.mars.sample import canonical_sample
 from covary_training.report.canvas import padded
 from covary_training.report.charts import THIRD, curve_chart, surface_chart
 from covary_training.report.response import GRID, ResponseProbe, Surface, visited
 
-MOST_TERMS, MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 31, 3, 5, 10
+MOST_TERMS, MOST_COMPONENTS, MOST_EFFECTS, MOST_COLUMNS, MOST_LINES = 31, 60, 3, 5, 10
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,13 @@ def components(manifest: Manifest, probe: ResponseProbe) -> Components | None:
     A spline over the tags themselves would not do. Where they move together it shares their effect out in its own way,
     so its curve of a tag can contradict the deployed model's.
     """
-    model = PCMARS(max_terms=MOST_TERMS, max_degree=2, order_tolerance=0.02, n_jobs=1).fit(probe.table, probe.results)
-    effects, projection = model.effects(GRID), model.projection_
-    if not effects or projection is None:
+    sample = canonical_sample(probe.table, probe.results[:, None])
+    settings = SplineSettings(2, MOST_TERMS, order_tolerance=0.02)
+    projection, fit, _ = fit_projected(sample, settings, "pca", MOST_COMPONENTS)
+    names = [f"PC{k + 1}" for k in range(projection.loadings.shape[1])]
+    if not (effects := anova.effects(fit, names, GRID, 2)):
         return None
-    shown, seen = effects[:MOST_EFFECTS], dict(zip(model.input_names_, projection.apply(probe.table).T, strict=True))
+    shown, seen = effects[:MOST_EFFECTS], dict(zip(names, projection.apply(probe.table).T, strict=True))
     lines = [(e.inputs[0], e.grids[0], e.values[:, 0]) for e in shown if len(e.inputs) == 1]
     limits = padded(np.zeros(1), *(y for _, _, y in lines), share=0.1)
     curves = [(name, curve_chart(x, y, limits, seen[name])) for name, x, y in lines]
@@ -62,8 +67,8 @@ def components(manifest: Manifest, probe: ResponseProbe) -> Components | None:
         surfaces.append(Surface(across, up, *surface_chart(x, y, z, THIRD, 160)))
     tags = [_label(manifest, feature) for feature in probe.fitted.sensor.features]
     used = list(dict.fromkeys(name for effect in effects for name in effect.inputs))
-    table = loadings(tags, used, model.loadings()[used].to_numpy())
-    return Components(len(model.terms_), model.r2_, curves, surfaces, table)
+    table = loadings(tags, used, projection.loadings[:, [names.index(name) for name in used]])
+    return Components(len(fit.spline.terms), fit.r2, curves, surfaces, table)
 
 
 def _label(manifest: Manifest, feature: Feature) -> str:

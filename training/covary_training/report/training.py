@@ -53,10 +53,11 @@ def write_training_report(trained: Trained, path: Path) -> None:
     replay, alerts = trained.replay, AlertView(trained.replay.log)
     sample = replay.repaired[:, [tag.related for tag in manifest.tags]]
     names = [tag.name for tag in manifest.tags if tag.related]
-    saliency = dict(zip(names, nlfa.saliency_.tolist(), strict=True))
+    z = nlfa.standardised(sample)
+    saliency = dict(zip(names, nlfa.saliency(z, np.ones(len(z))).tolist(), strict=True))
     missing = replay.missing / history.usable.sum()
     tags = sensors(manifest, missing, history.intervals, _inflation(names, sample), saliency)
-    factors = nlfa.transform(sample)
+    factors = nlfa.network.encode(z)
     unused = Buckets(np.logical_or)
     unused.add(~history.usable)
     with chart_style():

@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 
 from covary.arrays import Floats
-from covary_training.mars import MARS
 from covary_training.mars.export import add_spline
+from covary_training.mars.fitting import SplineFit
+from covary_training.mars.projection import Projection
 from covary_training.mars.spline import Spline, Term
 from covary_training.numerics.onnx_builder import GraphBuilder
+from covary_training.numerics.tanh import tanh_layer
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Sigmoids:
     coefficients: Floats  # (h,)
 
     def __call__(self, z: Floats) -> Floats:
-        return np.tanh(z @ self.weights + self.offsets) @ self.coefficients
+        return self.coefficients @ tanh_layer(self.weights.T, self.offsets, z.T)
 
     def add_to(self, graph: GraphBuilder, z: str) -> str:
         nodes = graph.node("Tanh", graph.node("Gemm", z, self.weights, self.offsets))
@@ -108,9 +110,8 @@ class Hinges:
     high: Floats
 
     @classmethod
-    def of(cls, model: MARS, matrix: Floats, margin: float = 0.0) -> Self:
-        """From a model that was fitted to `z @ matrix`. Its outer hinges run on for `margin` of each input's range."""
-        fit, projection = model.fit_, model.projection_
+    def of(cls, fit: SplineFit, projection: Projection | None, matrix: Floats, margin: float = 0.0) -> Self:
+        """From a fit to `z @ matrix`. Its outer hinges run on for `margin` of each input's range."""
         beyond = margin * (fit.high - fit.low)
         low, high = fit.low - beyond, fit.high + beyond
         if projection is None:

@@ -4,14 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.arrays import Floats
 from covary.bundle.manifest import Feature, Member
 from covary_training.numerics.blas import single_blas_thread
-from covary_training.numerics.onnx_builder import GraphBuilder, register
+from covary_training.numerics.onnx_builder import GraphBuilder
 from covary_training.numerics.parallel import in_chunks
 from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import rms
@@ -20,11 +17,11 @@ from covary_training.soft_sensor.inputs import is_present
 from covary_training.soft_sensor.link import Identity, Link, choose_link
 from covary_training.soft_sensor.members.miscalibration import unit_offsets
 from covary_training.soft_sensor.ridge import fit_base
-from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
+from covary_training.soft_sensor.settings import ModelSettings
 from covary_training.soft_sensor.validation import FeatureFacts, validate
 
 
-class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Blend:
     """Validates each member on contiguous blocks of rows, which must be in time order. See docs/methods/predictions.md.
 
     Attributes
@@ -41,17 +38,16 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: ArrayLike,
-        y: ArrayLike,
+        x: Floats,
+        y: Floats,
         folds: Sequence[Fold] = (),
         features: Sequence[Feature] = (),
         signs: Mapping[str, float] | None = None,
     ) -> Self:
         """`features` describe the columns; by default each is a tag of its own. `signs` hold tags' gains to ±1."""
         settings = self.settings or ModelSettings()
-        x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=FEWEST_RESULTS)
         z, self.mean_, self.scale_ = standardise(x)
-        target, mean, scale = standardise(np.asarray(y, np.float64))
+        target, mean, scale = standardise(y)
         self.target_mean_, self.target_scale_ = float(mean), float(scale)
         folds = folds or contiguous_folds(np.arange(len(z)), settings.folds, settings.gap or 0)
         features = features or [Feature(tag=str(j)) for j in range(x.shape[1])]
@@ -75,7 +71,7 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.members_held_out_ = self._natural(validation.members_held_out)
         self.others_held_out_ = self._natural(validation.others_held_out)
         self.line_held_out_ = (target - line_errors) * scale + mean
-        self.members_ = self.members(lambda held_out: rms(held_out - np.asarray(y, np.float64)))
+        self.members_ = self.members(lambda held_out: rms(held_out - y))
         return self
 
     def members(self, error: Callable[[Floats], float]) -> tuple[Member, ...]:
@@ -86,26 +82,20 @@ class Blend(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             for (name, weight), own, rest in columns
         )
 
-    def predict(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        x = validate_data(self, X, dtype=np.float64, reset=False)
+    def predict(self, x: Floats) -> Floats:
         return self._natural(in_chunks(lambda part: self.predictor_((part - self.mean_) / self.scale_), x))
 
     def _natural(self, u: Floats) -> Floats:
         return self.link_.inverse(u) * self.target_scale_ + self.target_mean_
 
-
-def add_blend(graph: GraphBuilder, blend: Blend, rows: str) -> str:
-    predictor, bounds = blend.predictor_, blend.predictor_.bounds
-    z = graph.clip(graph.node("Div", graph.node("Sub", rows, blend.mean_), blend.scale_), bounds.low, bounds.high)
-    y = predictor.base.add_to(graph, z)
-    if predictor.region and predictor.correction.expansions:
-        z = z if predictor.free.all() else graph.node("Mul", z, predictor.free.astype(np.float64))
-        limit = bounds.max_correction
-        correction = graph.node("Clip", predictor.correction.add_to(graph, z), -limit, limit)
-        y = graph.node("Add", y, graph.node("Mul", correction, predictor.region.add_trust(graph, z)))
-    y = blend.link_.add_inverse(graph, graph.node("Clip", y, bounds.least, bounds.most))
-    return graph.node("Gemm", y, [[blend.target_scale_]], [blend.target_mean_])
-
-
-register(Blend, add_blend, lambda _: 1)
+    def add_to(self, graph: GraphBuilder, rows: str) -> str:
+        predictor, bounds = self.predictor_, self.predictor_.bounds
+        z = graph.clip(graph.node("Div", graph.node("Sub", rows, self.mean_), self.scale_), bounds.low, bounds.high)
+        y = predictor.base.add_to(graph, z)
+        if predictor.region and predictor.correction.expansions:
+            z = z if predictor.free.all() else graph.node("Mul", z, predictor.free.astype(np.float64))
+            limit = bounds.max_correction
+            correction = graph.node("Clip", predictor.correction.add_to(graph, z), -limit, limit)
+            y = graph.node("Add", y, graph.node("Mul", correction, predictor.region.add_trust(graph, z)))
+        y = self.link_.add_inverse(graph, graph.node("Clip", y, bounds.least, bounds.most))
+        return graph.node("Gemm", y, [[self.target_scale_]], [self.target_mean_])

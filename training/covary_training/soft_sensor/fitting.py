@@ -25,7 +25,7 @@ from covary_training.soft_sensor.settings import FEWEST_RESULTS, ModelSettings
 from covary_training.soft_sensor.uncertainty import fit_drift, fit_scatter, half_width, independent_samples
 from covary_training.soft_sensor.units import first_halves, fixed_effects
 
-PROBED_ROWS = 400
+PROBED_ROWS, FEWEST_PROBED, PROBES = 400, 100, 30_000  # each tag is moved on each row
 MOST_SPIKED = 0.1  # of the results
 LEAST_LEARNED = 0.25  # of the results: a unit that has more than the rest cannot be left out whole
 GAP_SHARE = 0.01  # of the table, unless the lags reach further
@@ -93,7 +93,9 @@ def fit_soft_sensor(
         while wrong := wrong_signs(blend, features, probed, {tag: s for tag, s in signs.items() if tag not in held}):
             held |= {tag: signs[tag] for tag in wrong}
             blend = fitted(features, held)
-        sensitivity, gains = influence(blend, features, probed, inputs)
+        sensitivity, gains = influence(
+            blend, features, probed[thinned(len(probed), max(PROBES // len(inputs.names), FEWEST_PROBED))], inputs
+        )
         units = inputs.units(rows)
         errors, offsets = results - blend.held_out_, design.unit_offsets[units]
         base_errors = results - blend.line_held_out_

@@ -33,8 +33,8 @@ def fit_monotone(z: Floats, y: Floats, folds: Sequence[Fold], signs: Floats) -> 
 
 def _bounded(moments: Moments, penalty: float, signs: Floats) -> Line:
     """Ridge regression with slopes of these signs. The free ones are eliminated first, which leaves a small problem."""
-    gram, free, held = moments.gram(0.0), np.flatnonzero(signs == 0), np.append(np.flatnonzero(signs), len(signs))
-    gram += penalty * moments.count * np.eye(len(gram))
+    free, held = np.flatnonzero(signs == 0), np.append(np.flatnonzero(signs), len(signs))
+    gram = moments.centred + penalty * moments.count * np.eye(len(moments.total))
     through = np.linalg.solve(gram[np.ix_(free, free)], gram[np.ix_(free, held)])
     root = np.linalg.cholesky(gram[np.ix_(held, held)] - gram[np.ix_(held, free)] @ through).T
     slopes, own = np.zeros(len(signs)), signs[held[:-1]]

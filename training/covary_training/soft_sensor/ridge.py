@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import lapack
 
 from covary.arrays import Bools, Floats
+from covary_training.numerics.gram import shifted_solutions
 from covary_training.numerics.parallel import CHUNK, in_threads
 from covary_training.numerics.series import persists, rms
 from covary_training.soft_sensor.basis import Line
@@ -24,7 +24,7 @@ DECISIVENESS = 30  # a penalty whose held-out squared error is 1/30 above the be
 # better than they do later, so each tenfold weaker penalty must lower the held-out squared error by this share.
 WEAKNESS = 0.1
 REWEIGHTINGS = 2
-FEWEST_FOR_THREADS = 80  # features: a smaller eigenproblem is solved before a thread has started
+FEWEST_FOR_THREADS = 150  # features: a smaller system is solved before a thread has started
 MOST_REWEIGHTED = 1000  # features
 
 
@@ -57,10 +57,13 @@ class Moments:
     def mean(self) -> Floats:
         return self.total / self.count
 
+    @cached_property
+    def centred(self) -> Floats:
+        return self.products - np.outer(self.total, self.mean)
+
     def gram(self, rho: float) -> Floats:
         """Centred, and weighted for AR(1) errors with the coefficient `rho`."""
-        centred = self.products - np.outer(self.total, self.mean)
-        return (1 - rho) ** 2 * centred + rho * self.changes
+        return (1 - rho) ** 2 * self.centred + rho * self.changes if rho else self.centred
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Ridges:
         loss = WEAKNESS * np.maximum(-np.log10(PENALTIES), 0.0)
         for path, learned, held in zip(paths, self.learned, self.held, strict=False):
             weights = np.vstack([path, -np.ones(len(PENALTIES))])
-            squares = (weights * (held.gram(0.0) @ weights)).sum(axis=0)
+            squares = (weights * (held.centred @ weights)).sum(axis=0)
             squares += held.count * ((held.mean - learned.mean) @ weights) ** 2
             loss += np.log(np.maximum(squares, 1e-12)) * held.count / self.learned[-1].count
         odds = np.exp(DECISIVENESS * (loss.min() - loss))
@@ -109,24 +112,12 @@ class Ridges:
         return np.hstack([y[fold.held] - line(z[fold.held]) for line, fold in zip(lines, self.folds, strict=False)])
 
 
-def spectrum(gram: Floats, rows: int) -> tuple[Floats, Floats]:
-    """Rising eigenvalues and their vectors. A table much wider than its `rows` has few that count, found far faster."""
-    if 2 * rows > len(gram) or gram.diagonal().max() <= 0:
-        values, axes = np.linalg.eigh(gram)
-        return np.maximum(values, 0.0), axes
-    lower, pivots, rank, _ = lapack.dpstrf(gram, lower=True)
-    root = np.tril(lower[:, :rank])[np.argsort(pivots)]
-    values, turn = np.linalg.eigh(root.T @ root)
-    axes = root @ turn
-    return np.maximum(values, 0.0), axes / np.linalg.norm(axes, axis=0)
-
-
 def _path(moments: Moments, rho: float, prior: Floats) -> Floats:
     """Slopes (f, penalties)."""
     gram = moments.gram(rho)
-    values, axes = spectrum(gram[:-1, :-1] * np.outer(prior, prior), moments.count)
-    projections, penalties = axes.T @ (gram[:-1, -1] * prior), PENALTIES * values.sum() / len(prior) + 1e-12
-    return np.asarray(prior[:, None] * (axes @ (projections[:, None] / (values[:, None] + penalties))))
+    scaled = gram[:-1, :-1] * prior * prior[:, None]
+    penalties = PENALTIES * max(np.trace(scaled), 0.0) / len(prior) + 1e-12
+    return prior[:, None] * shifted_solutions(scaled, moments.count, gram[:-1, -1] * prior, penalties)
 
 
 def fit_base(z: Floats, y: Floats, folds: Sequence[Fold], present: Bools | None = None) -> tuple[list[Line], Floats]:

@@ -13,10 +13,11 @@ from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import persists, rms, thinned
 from covary_training.soft_sensor.folds import Fold, contiguous_folds, improvement_bound
 from covary_training.soft_sensor.inputs import Inputs
-from covary_training.soft_sensor.lags.stepwise import select_spans
+from covary_training.soft_sensor.lags.stepwise import chance_gain, select_spans
 from covary_training.soft_sensor.ridge import fit_base
 from covary_training.soft_sensor.settings import ModelSettings
 from covary_training.soft_sensor.stacking import stacking_weights
+from covary_training.soft_sensor.uncertainty import independent_samples
 
 DEEPEST = 96
 SEARCH_ROWS = 3000
@@ -76,6 +77,12 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
     def pays(trial: Floats) -> bool:
         return improvement_bound(errors(*usual), trial) > SPAN_GAIN + LUCK / len(y)
 
+    def discounted(spans: list[Feature]) -> Floats:
+        """Their errors, had each span gained as much by chance as the best of so many can."""
+        seen = errors(*static, *spans)
+        samples = independent_samples(seen, seen) * min(SEARCH_ROWS / len(y), 1.0)
+        return seen * float(np.exp(min(0.5 * len(spans) * chance_gain(len(searched), depth + 1) / samples, 10.0)))
+
     def unflattered() -> Floats:
         """A search among so many spans flatters itself, so each block is judged by a search that has not seen it."""
         judged = np.empty(len(y))
@@ -89,7 +96,7 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
         return judged
 
     usual, (spans, rho) = with_tiles(static), found(np.arange(len(y)))
-    if spans and pays(errors(*static, *spans)) and pays(unflattered()):
+    if spans and pays(errors(*static, *spans)) and (pays(discounted(spans)) or pays(unflattered())):
         return with_tiles(_trimmed(static, spans, errors))
     return usual
 

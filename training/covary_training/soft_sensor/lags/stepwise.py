@@ -124,6 +124,11 @@ def _significant(columns: Floats, y: Floats, cost: float) -> list[int]:
     return kept
 
 
+def chance_gain(tags: int, depth: int) -> float:
+    """The squared t statistic that the best span among so many reaches by chance."""
+    return float(2.0 * np.log(2 * tags * len(_edges(depth))) + 4.0)
+
+
 def select_spans(
     inputs: Inputs, names: list[str], rows: Ints, y: Floats, depth: int, rho: float | None = None
 ) -> tuple[list[Feature], float]:
@@ -139,7 +144,7 @@ def select_spans(
     parts = np.empty((2 * len(names), len(edges) - 1, len(rows)), np.float32)
     for k, name in enumerate(names):
         parts[2 * k : 2 * k + 2] = _shortest_spans(inputs, name, rows, edges)
-    cost = 2.0 * np.log(len(parts) * len(edges)) + 4.0  # the squared t that the best of so many reaches by chance
+    cost = chance_gain(len(names), depth)
 
     def chosen() -> tuple[list[Span], Floats]:
         picks = _forward(parts, y, cost)

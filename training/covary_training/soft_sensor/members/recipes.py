@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.fft import dct
 
 from covary.arrays import Floats
-from covary_training.mars import PCMARS
-from covary_training.nlfa import NLFA
+from covary_training.mars.fitting import fit_spline
+from covary_training.mars.forward import SplineSettings
+from covary_training.mars.projected import fit_projected
+from covary_training.mars.sample import canonical_sample
+from covary_training.nlfa.scaled import ScaledNetwork, fit_network
+from covary_training.nlfa.training import FitSettings
 from covary_training.soft_sensor.basis import BasisModel, Hinges, Line, Sigmoids
 from covary_training.soft_sensor.members.kernel_ridge import fit_kernel
 from covary_training.soft_sensor.members.training_set import TrainingSet
@@ -25,12 +28,12 @@ MANY_ROWS = 3000  # from here on, members may be larger
 Recipe = Callable[[TrainingSet, ModelSettings, int], BasisModel]  # the last argument is a seed
 
 
-def _network(model: NLFA, matrix: Floats) -> tuple[Sigmoids, Line]:
+def _network(model: ScaledNetwork, matrix: Floats) -> tuple[Sigmoids, Line]:
     """The prediction of an NLFA that was fitted to `z @ matrix`, with its bottleneck multiplied out."""
-    network, scale = model.network_, float(model.target_scale_[0])
-    encoder, shift = (matrix / model.scale_) @ network.encoder, -(model.mean_ / model.scale_) @ network.encoder
+    network, scale = model.network, float(model.target_scale[0])
+    encoder, shift = (matrix / model.scale) @ network.encoder, -(model.mean / model.scale) @ network.encoder
     bypass, coefficients = network.bypass[:, 0] * scale, network.output[:, 0] * scale
-    bias = float(shift @ bypass + network.bias[0] * scale + model.target_mean_[0])
+    bias = float(shift @ bypass + network.bias[0] * scale + model.target_mean[0])
     nodes = Sigmoids(encoder @ network.hidden, shift @ network.hidden + network.hidden_bias, coefficients)
     return nodes, Line(encoder @ bypass, bias)
 
@@ -46,26 +49,39 @@ def _nodes(training: TrainingSet, settings: ModelSettings) -> int:
 
 def _plain(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
     matrix = _spread(training.components(0.0, settings.n_factors, weighted=True))
-    model = NLFA(None, _nodes(training, settings), association="plain", max_iter=40, tol=1e-3, random_state=seed)
-    return BasisModel(_network(model.fit(training.inputs(matrix), training.y), matrix))
+    plan = FitSettings(None, _nodes(training, settings), reconstructs=False, iterations=40, tolerance=1e-3)
+    return BasisModel(_network(fit_network(training.inputs(matrix), training.y[:, None], plan, seed), matrix))
 
 
-def _factors(association: str, training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
+def _factors(training: TrainingSet, settings: ModelSettings, seed: int, *, mixed: bool) -> BasisModel:
     """The base serves as the network's bypass, so the factors need carry only what is curved."""
     factors = settings.n_factors or FACTORS
     matrix = _spread(training.components(0.0, max(MIXED_COMPONENTS, factors), weighted=True))
     steps = 10 if settings.kind == "auto" else 24  # in a blend, other members supply the detail
-    model = NLFA(
-        factors, _nodes(training, settings), association=association, max_iter=steps, tol=1e-3, random_state=seed
+    plan = FitSettings(
+        min(factors, matrix.shape[1]), _nodes(training, settings), mixed, iterations=steps, tolerance=1e-3
     )
-    return BasisModel((training.base, *_network(model.fit(training.inputs(matrix), training.residual), matrix)))
+    model = fit_network(training.inputs(matrix), training.residual[:, None], plan, seed, balanced=mixed)
+    return BasisModel((training.base, *_network(model, matrix)))
 
 
-def _spline(training: TrainingSet, settings: ModelSettings, matrix: Floats, y: Floats, **options: Any) -> Hinges:
+def _spline(
+    training: TrainingSet,
+    settings: ModelSettings,
+    matrix: Floats,
+    y: Floats,
+    tolerance: float | None = None,
+    *,
+    pls: bool = False,
+) -> Hinges:
     terms = settings.max_terms or (31 if len(training.rows) >= MANY_ROWS else 21)
     least = LEAST_STEP * min(training.residual.var() / (y.var() + 1e-300), 1.0)
-    model = PCMARS(settings.max_degree or 2, max_terms=terms, min_improvement=least, max_knots=64, n_jobs=1, **options)
-    return Hinges.of(model.fit(training.inputs(matrix), y), matrix, MARGIN)
+    plan = SplineSettings(settings.max_degree or 2, terms, least, max_knots=64, order_tolerance=tolerance)
+    sample = canonical_sample(training.inputs(matrix), y[:, None])
+    if not pls:
+        return Hinges.of(fit_spline(sample, plan), None, matrix, MARGIN)
+    projection, fit, _ = fit_projected(sample, plan, "iterated_pls", settings.n_factors)
+    return Hinges.of(fit, projection, matrix, MARGIN)
 
 
 def _mars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisModel:
@@ -74,18 +90,17 @@ def _mars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisModel:
     if settings.kind == "auto":  # other members supply the interactions
         settings = settings.model_copy(update={"max_degree": settings.max_degree or 1})
     tolerance = None if settings.max_degree else ORDER_TOLERANCE
-    spline = _spline(training, settings, matrix, training.residual, projection=None, order_tolerance=tolerance)
+    spline = _spline(training, settings, matrix, training.residual, tolerance)
     return BasisModel((training.base, spline))
 
 
 def _pcmars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisModel:
     matrix = training.components(0.0, settings.n_factors or SPLINE_COMPONENTS, weighted=True)
-    return BasisModel((_spline(training, settings, matrix, training.y, projection=None),))
+    return BasisModel((_spline(training, settings, matrix, training.y),))
 
 
 def _plsmars(training: TrainingSet, settings: ModelSettings, _: int) -> BasisModel:
-    options = {"projection": "iterated_pls", "n_components": settings.n_factors}
-    return BasisModel((_spline(training, settings, np.eye(len(training.relevance)), training.y, **options),))
+    return BasisModel((_spline(training, settings, np.eye(len(training.relevance)), training.y, pls=True),))
 
 
 def _kernel(training: TrainingSet, settings: ModelSettings, seed: int) -> BasisModel:
@@ -97,8 +112,8 @@ RECIPES: dict[str, Recipe] = {
     "pcmars": _pcmars,
     "plsmars": _plsmars,
     "plain": _plain,
-    "bottleneck": partial(_factors, "bottleneck"),
-    "mixed": partial(_factors, "mixed"),
+    "bottleneck": partial(_factors, mixed=False),
+    "mixed": partial(_factors, mixed=True),
     "kernel": _kernel,
 }
 BLENDED = ("mars", "pcmars", "mixed", "kernel")

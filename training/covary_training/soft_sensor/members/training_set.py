@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from covary.arrays import Floats, Ints
-from covary_training.mars import MARS
+from covary_training.mars.fitting import fit_spline
+from covary_training.mars.forward import SplineSettings
+from covary_training.mars.sample import canonical_sample
+from covary_training.numerics.gram import leading_spectrum
 from covary_training.numerics.series import thinned
 from covary_training.soft_sensor.basis import Line
-from covary_training.soft_sensor.ridge import spectrum
 
 PILOT_ROWS, RELEVANCE_ROWS = 2000, 1500
 MOST_COMPONENTS = 20
@@ -29,7 +31,9 @@ class TrainingSet:
     def of(cls, z: Floats, y: Floats, rows: Ints, base: Line) -> "TrainingSet":
         few = rows[thinned(len(rows), RELEVANCE_ROWS)]
         x = z[few]
-        spline = MARS(2, max_terms=21, max_knots=16, n_jobs=1).fit(x, y[few] - base(x)).fit_.spline
+        spline = fit_spline(
+            canonical_sample(x, (y[few] - base(x))[:, None]), SplineSettings(2, 21, max_knots=16)
+        ).spline
         slopes = np.sqrt(np.mean((spline.gradient(x)[:, :, 0] + base.slopes) ** 2, axis=0)) + 1e-100
         return cls(z, y, rows, base, 0.05 + 0.95 * np.sqrt(slopes / slopes.max()), z[rows])
 
@@ -77,8 +81,9 @@ class TrainingSet:
         """
         weights = self.relevance if weighted else np.ones(len(self.relevance))
         centred = (self.pilot - self.pilot.mean(axis=0)) * weights
-        values, axes = _principal(centred)
-        rank = min(most or min(MOST_COMPONENTS, max(len(centred) // 4, 3)), len(values))
+        most = most or min(MOST_COMPONENTS, max(len(centred) // 4, 3))
+        values, axes = _principal(centred, most + 1)
+        rank = min(most, len(values))
         values = values[:rank] / len(centred) + 1e-12
         matrix = weights[:, None] * axes[:, :rank] * np.sqrt(values**-whitening / np.mean(values ** (1 - whitening)))
         spread = float(np.std(self.pilot @ self.base.slopes))
@@ -87,8 +92,8 @@ class TrainingSet:
         return np.asarray(matrix)
 
 
-def _principal(centred: Floats) -> tuple[Floats, Floats]:
+def _principal(centred: Floats, most: int) -> tuple[Floats, Floats]:
     """Sums of squares and directions, largest first: at least one, and no more than hold anything but rounding."""
-    values, axes = spectrum(centred.T @ centred, len(centred))
-    rank = max(int(np.sum(values > NULL_VARIANCE * values[-1])), 1)
-    return values[::-1][:rank], axes[:, ::-1][:, :rank]
+    values, axes = leading_spectrum(centred.T @ centred, len(centred), most)
+    rank = max(int(np.sum(values > NULL_VARIANCE * values[0])), 1)
+    return values[:rank], axes[:, :rank]
