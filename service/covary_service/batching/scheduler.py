@@ -43,7 +43,7 @@ class Scheduler:
         self._queues: dict[UnitKey, UnitQueue] = {}  # a unit is here while it has work waiting or running
         self._ready: list[tuple[UnitKey, UnitQueue]] = []  # those with none running
         self._free_slots = store.concurrent_batches
-        self._linger = Linger(self._dispatch)
+        self._linger = Linger(self._dispatch, settings.max_waiting_calls // 2)  # or waiting would get calls refused
         self._tasks: set[asyncio.Task[None]] = set()
 
     def check_size(self, served: ServedModel, rows: int) -> None:
@@ -66,7 +66,9 @@ class Scheduler:
         finally:
             self._count(rows, served.width, -1)
 
-    def submit(self, served: ServedModel, unit: str, rows: Rows, sequence: int | None) -> asyncio.Future[Answer]:
+    def submit(
+        self, served: ServedModel, unit: str, rows: Rows, sequence: int | None, streamed: bool
+    ) -> asyncio.Future[Answer]:
         """Queue rows that are in the model's order. Once queued they are scored, even if the caller goes away."""
         count = len(rows.values)
         if sequence is not None:
@@ -80,7 +82,7 @@ class Scheduler:
         key = UnitKey(served.name, unit)
         self._tracker.admit(served, key)
         call = ScoreCall(served, rows, sequence, self._loop.create_future())
-        alone = not self._linger.worthwhile() and key not in self._queues
+        alone = not self._linger.worthwhile(streamed) and key not in self._queues
         if not (alone and _work(served, count) <= _INLINE_WORK and self._runner(served).run_now(key, call)):
             self._count(count, served.width, 1)
             self._enqueue(key, call)

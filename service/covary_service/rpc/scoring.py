@@ -71,7 +71,7 @@ class ScoringServicer:
             return b"".join([start, *response, _unsaved(self.store.unsaved_from(UnitKey(served.name, unit)))])
 
         sequence = request.sequence if request.HasField("sequence") else None
-        answer = self.scheduler.submit(served, unit, rows, sequence)
+        answer = self.scheduler.submit(served, unit, rows, sequence, streamed)
         return PendingReply(len(rows.values), rows.values.size, answer, encode, slow)
 
     def refusal(self, data: bytes, code: grpc.StatusCode, message: str) -> bytes:

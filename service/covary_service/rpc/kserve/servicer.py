@@ -76,7 +76,7 @@ class InferenceServicer:
             outputs.write(answer.results, response)
             return bytes(outer.SerializeToString())
 
-        reply = self._scheduler.submit(served, "" if unit is None else str(unit), rows, sequence)
+        reply = self._scheduler.submit(served, "" if unit is None else str(unit), rows, sequence, streamed)
         return PendingReply(rows=count, values=rows.values.size, answer=reply, encode=encode, slow=slow)
 
     def refusal(self, data: bytes, code: grpc.StatusCode, message: str) -> bytes:
