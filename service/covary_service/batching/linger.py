@@ -4,7 +4,7 @@ gRPC hands calls over one at a time, a few turns of the event loop apart, and do
 So the scheduler idles for a few turns to see, as long as that has lately been bringing more calls.
 
 A stream's caller can send on without waiting, and each further row of a unit in a batch costs far less than the first.
-So streams are read for longer. Only a server that is never idle finds requests for that long.
+So once a unit has a second request waiting, streams are read for longer, unless a single call waits too.
 """
 
 import asyncio
@@ -24,9 +24,10 @@ class Linger:
         self._loop = asyncio.get_running_loop()
         self._lone_batches = _LONE_BATCHES
         self._calls = self._unary_calls = self._quiet_turns = 0
+        self._joined = False  # whether a call has joined an earlier one of its unit
         self._due = False  # whether a dispatch is scheduled
 
-    def worthwhile(self, streamed: bool) -> bool:
+    def worthwhile(self, streamed: bool, joins: bool) -> bool:
         """Note a new call, and tell whether it should wait for others."""
         if not self._due and self._lone_batches >= _LONE_BATCHES:
             self._lone_batches += 1
@@ -34,6 +35,7 @@ class Linger:
                 return False
         self._calls += 1
         self._unary_calls += not streamed
+        self._joined |= joins
         self._quiet_turns = 0
         return True
 
@@ -45,11 +47,11 @@ class Linger:
     def _look(self, began: float) -> None:
         self._quiet_turns += 1
         room = 0 < self._calls < self._most_calls and self._unary_calls < _ENOUGH_CALLS
-        patience = _MOST_SECONDS if self._unary_calls else _MOST_STREAM_SECONDS
+        patience = _MOST_STREAM_SECONDS if self._joined and not self._unary_calls else _MOST_SECONDS
         if room and self._quiet_turns < _QUIET_TURNS and time.monotonic() - began < patience:
             self._loop.call_soon(self._look, began)
             return
         if self._calls:
             self._lone_batches = self._lone_batches + 1 if self._calls == 1 else 0
-        self._calls, self._unary_calls, self._due = 0, 0, False
+        self._calls, self._unary_calls, self._joined, self._due = 0, 0, False, False
         self._dispatch()

@@ -82,7 +82,8 @@ class Scheduler:
         key = UnitKey(served.name, unit)
         self._tracker.admit(served, key)
         call = ScoreCall(served, rows, sequence, self._loop.create_future())
-        alone = not self._linger.worthwhile(streamed) and key not in self._queues
+        joins = key in self._queues
+        alone = not (self._linger.worthwhile(streamed, joins) or joins)
         if not (alone and _work(served, count) <= _INLINE_WORK and self._runner(served).run_now(key, call)):
             self._count(count, served.width, 1)
             self._enqueue(key, call)

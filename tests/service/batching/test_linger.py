@@ -8,7 +8,7 @@ import pytest
 from covary_service.batching import linger
 
 
-def gathered(monkeypatch, streamed, seconds_each, most_calls=1000):
+def gathered(monkeypatch, streamed, seconds_each, most_calls=1000, joins=True):
     """Of an endless run of calls, how many the first full batch has. `streamed` is given each one's place in it."""
     clock, batches = SimpleNamespace(now=0.0, monotonic=lambda: clock.now), [0]
     monkeypatch.setattr(linger, "time", clock)
@@ -16,7 +16,7 @@ def gathered(monkeypatch, streamed, seconds_each, most_calls=1000):
     async def run():
         waiting = linger.Linger(lambda: batches.append(0), most_calls)
         while True:
-            if waiting.worthwhile(streamed(batches[-1])):
+            if waiting.worthwhile(streamed(batches[-1]), joins):
                 batches[-1] += 1
                 waiting.dispatch_soon()
             clock.now += seconds_each
@@ -39,3 +39,7 @@ def gathered(monkeypatch, streamed, seconds_each, most_calls=1000):
 )
 def test_streams_are_gathered_for_longer_than_single_calls(monkeypatch, streamed, seconds_each, most_calls, wanted):
     assert gathered(monkeypatch, streamed, seconds_each, most_calls) == wanted
+
+
+def test_streams_of_different_units_gain_nothing_by_waiting_longer(monkeypatch):
+    assert gathered(monkeypatch, lambda _: True, 0.0009, joins=False) == 6
