@@ -13,6 +13,7 @@ from covary_service.stores.stored_unit import StoredUnit, UnitKey
 
 T = TypeVar("T")
 Row = tuple[object, ...]
+Free = dict[UnitKey, tuple[bytes, range]]  # the header of each record as last written, and its room for changes
 Change = tuple[float, bytes, bytes]  # when its last row arrived, the record's new header, and what to append
 
 UNITS = "CREATE TABLE IF NOT EXISTS units (model TEXT, unit TEXT, arrived REAL, record BLOB, PRIMARY KEY (model, unit))"
@@ -42,15 +43,14 @@ READ_LASTING = f"SELECT * FROM history WHERE rowid IN (SELECT rowid FROM history
 _ROWS_AT_ONCE = 32
 
 
-def put_units(
-    db: sqlite3.Connection, units: Iterable[tuple[UnitKey, StoredUnit, StoredUnit]], free: dict[UnitKey, range]
-) -> None:
-    """Each unit comes after the record that the file holds for it. `free` has each one's room for changes."""
+def put_units(db: sqlite3.Connection, units: Iterable[tuple[UnitKey, StoredUnit, StoredUnit]], free: Free) -> None:
+    """Each unit comes after the record that it was made from. If the file holds just that, only a change is added."""
     for part in _parts(units):  # or a second copy of every busy unit would be in memory
         wholes, changes = list[Row](), list[Row]()
         for key, before, unit in part:
-            room = free.get(key, range(0))
-            start, change, free[key] = unit.written_over(before, room)
+            header, room = free.get(key, (b"", range(0)))
+            start, change, left = unit.written_over(before, room if header == before.header() else range(0))
+            free[key] = unit.header(), left
             if change:
                 changes.append((*key, room.start, unit.arrived, start, change))
             else:

@@ -24,6 +24,7 @@ from covary_service.stores.sqlite_tables import (
     READ_LASTING,
     TABLES,
     Change,
+    Free,
     changes_of,
     with_changes,
 )
@@ -59,7 +60,7 @@ class StateFile:
             oldest = ".".join(map(str, OLDEST_SQLITE))
             raise ValueError(f"this Python has SQLite {sqlite3.sqlite_version}; a state file needs {oldest} or later")
         self.rebuilds = 0
-        self.free: dict[UnitKey, range] = {}  # the room for changes, after the records that the file is known to hold
+        self.free: Free = {}
         self.path = os.path.realpath(path)  # SQLite keeps its log beside the target of a link
         self._salvaged: dict[UnitKey, tuple[float | None, bytes]] | None = None  # while a rebuild is unfinished
         self._salvaged_items: list[tuple[object, ...]] = []

@@ -99,11 +99,14 @@ def test_a_state_file_and_its_backup_have_the_last_record_whatever_became_of_ear
                     await flushed(store, [unit])
                 store.up = True
                 continue
+            if k == 78:  # a command reaches the file, but is reported as failed, so the cache lacks it
+                edit = [(KEY, UNKNOWN_UNIT, units[0].after_edit(units[0].state, units[0].journal))]
+                await store.read(lambda db, edit=edit: sqlite_tables.put_units(db, edit, store._file.free))
             if k == 80:
                 path.with_name("state.db-wal").unlink()
             await flushed(store, [unit])
             counts.append(await store.read(lambda db: len(sqlite_tables.changes_of(db, KEY))))
-            if k in (5, 74, 76, 80, 89):
+            if k in (5, 74, 76, 78, 80, 89):
                 assert await after_a_kill(path, tmp_path / "copy") == (unit.to_bytes(), unit.arrived)
         assert counts[:6] == list(range(6)) and 0 in counts[6:75] and counts[-1] == 9
         await store.read(Backups(store, None)._write)
