@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
+from covary._numba.blocks import clear, copy
 from covary._numba.jit import entry_point, inline_subroutine, section, subroutine
-from covary._numba.linalg import add_product, clear, copy
+from covary._numba.linalg import add_product
 from covary._numba.references import by_reference
 from covary._numba.structs import Records
 from covary.arrays import Bools, Bytes, Floats, Ints

@@ -9,22 +9,10 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from covary._numba.jit import inline_subroutine, subroutine
-from covary.arrays import Bools, Floats
+from covary.arrays import Bools, Floats, Singles
 
 
-@inline_subroutine
-def copy(source: Floats, out: Floats) -> None:
-    for k in range(len(out)):
-        out[k] = source[k]
-
-
-@inline_subroutine
-def clear(out: Floats) -> None:
-    for k in range(len(out)):
-        out[k] = 0.0
-
-
-@inline_subroutine
+@subroutine
 def multiply(a: Floats, b: Floats, out: Floats) -> None:
     for k in range(len(out)):
         out[k] = a[k] * b[k]
@@ -38,7 +26,7 @@ def any_set(flags: Bools) -> bool:
     return found
 
 
-@inline_subroutine
+@subroutine
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -46,7 +34,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@inline_subroutine
+@subroutine
 def weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -54,7 +42,7 @@ def weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
     return total
 
 
-@inline_subroutine
+@subroutine
 def add_scaled(factor: float, vector: Floats, out: Floats) -> None:
     for k in range(len(out)):
         out[k] += factor * vector[k]
@@ -75,12 +63,14 @@ def _add_columns(_: Any, vector: Any, matrix: Any, out: Any, done: Any, width: A
         add = partial(builder.fadd, flags=["contract"])
 
         def place(array: Any, offset: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [offset]), block.as_pointer())
+            kind = ir.VectorType(array.data.type.pointee, block.count)
+            return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
 
         def product(row: Any, start: Any) -> Any:
             factor = builder.insert_element(block(None), builder.load(builder.gep(v.data, [row])), lane(0))
             factor = builder.shuffle_vector(factor, factor, ir.VectorType(lane, block.count)(None))
-            values = builder.load(place(m, builder.add(builder.mul(row, columns), start)), align=8)
+            values = builder.load(place(m, builder.add(builder.mul(row, columns), start)), align=4)
+            values = values if values.type == block else builder.fpext(values, block)
             return builder.fmul(values, factor, flags=["contract"])
 
         stop, fours = builder.and_(columns, index(-block.count)), builder.and_(rows, index(-4))
@@ -100,7 +90,7 @@ add_columns: Any = intrinsic(prefer_literal=True)(_add_columns)
 
 
 @subroutine
-def add_product(vector: Floats, matrix: Floats, out: Floats) -> None:
+def add_product(vector: Floats, matrix: Floats | Singles, out: Floats) -> None:
     """out += vector @ matrix."""
     done = add_columns(vector, matrix, out, 0, 32)
     done = add_columns(vector, matrix, out, done, 16)

@@ -156,8 +156,8 @@ def check_tags(
             if row.follows:
                 # Against both the last value used and the last received: the way back from a spike is no jump.
                 move = min(abs(z[j] - tag.z), abs(value - before) * rule.per_scale)
-                jumps[j] = move * rule.per_step
-                jumping += jumps[j] > JUMP
+                jumps[j] = jump = move * rule.per_step
+                jumping += jump > JUMP
                 spiking = j if move > rule.spike else spiking
         flags[j] = flag
         every |= flag

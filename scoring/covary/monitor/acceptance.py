@@ -2,8 +2,9 @@
 
 import math
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_scaled, copy
+from covary._numba.linalg import add_scaled
 from covary._numba.structs import Records
 from covary.arrays import Floats
 from covary.checks.tags import TagMemory
@@ -62,7 +63,7 @@ def keep_for_undo(seen: Watch, sensors: Records[TagMemory]) -> None:
     for j in range(len(sensors)):
         seen.normal[j, 0].offset, seen.normal[j, 0].may_rest = 0.0, sensors[j].may_rest
         seen.normal[j, 0].slow_offset = seen.suspicions[j].slow_offset
-        seen.normal[j, 1] = seen.normal[j, 0]
+        copy(seen.normal[j, 0], seen.normal[j, 1])
 
 
 @subroutine
@@ -174,7 +175,7 @@ def undo(monitor: Monitor, seen: Watch, sensors: Records[TagMemory], s: Scratch)
     for j in range(len(sensors)):
         sensors[j].operator_offset -= seen.normal[j, 0].offset
         sensors[j].may_rest, seen.suspicions[j].slow_offset = seen.normal[j, 0].may_rest, seen.normal[j, 0].slow_offset
-        seen.normal[j, 0] = seen.normal[j, 1]
+        copy(seen.normal[j, 1], seen.normal[j, 0])
     progress.centres, progress.undoable, progress.live = progress.former_centres, 0.0, 1.0
     progress.accepted_at = 0.0
     _calm(seen.beam.heads[0])

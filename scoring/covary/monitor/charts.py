@@ -10,7 +10,7 @@
 
 import math
 
-from covary._numba.jit import inline_subroutine
+from covary._numba.jit import inline_subroutine, subroutine
 from covary.arrays import Floats
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS, Hypothesis
 from covary.monitor.memory import ACCEPTED, ROWS, Watch
@@ -23,7 +23,7 @@ REST = 0.7  # a healthy running mean rests near this share of its channels, so i
 SETTLED_ROWS = 8  # of an upset, after which its running mean shows where it is
 
 
-@inline_subroutine
+@subroutine
 def squared_deviation(monitor: Monitor, seen: Watch, row: Floats, level: Floats) -> float:
     total = 0.0
     for c in range(int(monitor.settings[0].residuals)):
@@ -37,7 +37,7 @@ def mean_weight(monitor: Monitor, seen: Watch, c: int) -> float:
     return float(1 / (variance * max(seen.channels[ROWS, c], 1.0)))
 
 
-@inline_subroutine
+@subroutine
 def shift(monitor: Monitor, seen: Watch, mean: Floats) -> float:
     total = 0.0
     for c in range(int(monitor.settings[0].residuals)):
@@ -88,7 +88,7 @@ def update_charts(
     head.upset = head.upset + 1 if head.index > 1 - settings.deadband * (head.upset > 0) else 0.0
 
 
-@inline_subroutine
+@subroutine
 def is_home(monitor: Monitor, seen: Watch, level: Floats, mean: Floats, room: float) -> bool:
     """Whether the plant has jumped back to its trained or accepted relation, as after an overhaul."""
     settings, trained, accepted = monitor.settings[0], 0.0, 0.0

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, kernel, subroutine
-from covary._numba.linalg import add_product, add_scaled, copy, solve_positive, weighted_dot
+from covary._numba.linalg import add_product, add_scaled, solve_positive, weighted_dot
 from covary.arrays import Bools, Floats, Ints
 
 STEPS, TOLERANCE = 8, 0.1  # for one solve of a live row; costs are chi-squared, so a gain of 0.1 changes nothing
@@ -147,7 +148,7 @@ def _tanh(x: float) -> float:
     return 1.0 - 2.0 / (math.exp(2.0 * x) + 1.0)  # three times as fast as libm's, and as exact in absolute terms
 
 
-@inline_subroutine
+@subroutine
 def evaluate(rel: Relation, point: Point) -> None:
     """Fill in the point from its `z`."""
     copy(rel.offset, point.e)
@@ -164,13 +165,13 @@ def evaluate(rel: Relation, point: Point) -> None:
         add_product(point.active, rel.outer, point.e)
 
 
-@inline_subroutine
+@subroutine
 def evaluate_at(rel: Relation, row: Floats, point: Point) -> None:
     copy(row, point.z)
     evaluate(rel, point)
 
 
-@inline_subroutine
+@subroutine
 def copy_point(source: Point, out: Point) -> None:
     copy(source.z, out.z)
     copy(source.e, out.e)

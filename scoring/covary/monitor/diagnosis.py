@@ -2,8 +2,9 @@
 
 import math
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, section, subroutine
-from covary._numba.linalg import add_scaled, any_set, copy, dot
+from covary._numba.linalg import add_scaled, any_set, dot
 from covary.arrays import Bytes, Floats
 from covary.checks.tags import ABSENT, INCONSISTENT, SPIKE, Reading
 from covary.monitor.charts import STATISTICS

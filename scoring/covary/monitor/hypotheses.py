@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import copy
 from covary._numba.structs import Records, Struct
 from covary.arrays import Floats
 from covary.monitor.faults import Fault
@@ -42,13 +42,12 @@ def new_beam(size: int, tags: int, channels: int) -> Beam:
     )
 
 
-@inline_subroutine
+@subroutine
 def copy_hypothesis(source: Beam, i: int, into: Beam, k: int) -> None:
-    into.heads[k] = source.heads[i]
+    copy(source.heads[i], into.heads[k])
     for f in range(int(source.heads[i].faults)):
-        into.faults[k, f] = source.faults[i, f]
-    for part in range(3):
-        copy(source.channels[i, part], into.channels[k, part])
+        copy(source.faults[i, f], into.faults[k, f])
+    copy(source.channels[i], into.channels[k])
     copy(source.rows[i], into.rows[k])
 
 
@@ -65,7 +64,7 @@ def add_fault(beam: Beam, k: int, tag: int, guess: float, onset: float) -> Fault
 def remove_fault(beam: Beam, k: int, f: int) -> None:
     """The last takes its place."""
     beam.heads[k].faults -= 1
-    beam.faults[k, f] = beam.faults[k, int(beam.heads[k].faults)]
+    copy(beam.faults[k, int(beam.heads[k].faults)], beam.faults[k, f])
 
 
 @subroutine

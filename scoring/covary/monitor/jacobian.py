@@ -1,7 +1,8 @@
 """Products with the whole Jacobian, which say what each tag alone would explain."""
 
+from covary._numba.blocks import clear
 from covary._numba.jit import subroutine
-from covary._numba.linalg import add_product, clear, weighted_dot
+from covary._numba.linalg import add_product, weighted_dot
 from covary.arrays import Floats
 from covary.monitor.decoder import Point, derivative
 from covary.monitor.parameters import Monitor

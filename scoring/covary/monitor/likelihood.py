@@ -7,8 +7,9 @@ what is left is multivariate t. Each solved tag's error then has the density tha
 import math
 from typing import NamedTuple
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_scaled, any_set, copy, dot, weighted_dot
+from covary._numba.linalg import add_scaled, any_set, dot, weighted_dot
 from covary.arrays import Floats
 from covary.monitor.charts import DISTANCE, UNSETTLED, update_charts
 from covary.monitor.decoder import copy_point, derivative, factorise, move, rebuild
@@ -41,7 +42,7 @@ class Moment(NamedTuple):
     log_onset: float  # the prior chance that a given tag fails on this row
 
 
-@inline_subroutine
+@subroutine
 def log_student(cost: float, dimensions: float, degrees: float, scale: float) -> float:
     """The log density of a multivariate t at a point whose squared length is `cost`."""
     half = 0.5 * (degrees + dimensions)
@@ -74,7 +75,7 @@ def _log_sum(a: float, b: float) -> float:
     return max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
-@inline_subroutine
+@subroutine
 def predict(monitor: Monitor, beam: Beam, k: int, follows: bool, out: Floats) -> None:
     """During an upset the level stands still, and the running mean says where the plant is."""
     own, upset, carry_over = beam.channels[k], 1.0 if beam.heads[k].upset else 0.0, monitor.channels[CARRY_OVER]
@@ -83,7 +84,7 @@ def predict(monitor: Monitor, beam: Beam, k: int, follows: bool, out: Floats) ->
         out[c] = centre + follows * carry_over[c] * (own[PREVIOUS, c] - centre)
 
 
-@inline_subroutine
+@subroutine
 def list_free(beam: Beam, k: int, s: Scratch) -> int:
     """The absent tags and then the faulty ones, into `s.free`. A fault ends when its tag goes absent."""
     count = 0

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from covary._numba.structs import Records, Struct
-from covary.arrays import Floats
+from covary.arrays import Floats, Singles
 from covary.bundle.manifest import Limits, Manifest
 from covary.checks.alerts import AlertRule
 from covary.checks.feed import slow_pace_limit, still_rows
@@ -84,8 +84,9 @@ class Monitor(NamedTuple):
     rules: Records[TagRule]  # (m,)
     sentinels: Floats  # (m, codes) padded with NaN
     rel: Relation
-    linear_t: Floats  # (q, m) transposes of the relation's matrices, for the gradient
-    squares_t: Floats  # (q, m) the squares of that
+    # Transposes of the relation's matrices, for the gradient. In single precision the large ones stay in cache.
+    linear_t: Singles  # (q, m)
+    squares_t: Singles  # (q, m) the squares of that
     inner_t: Floats  # (h, m)
     outer_t: Floats  # (q, h)
     restore: Floats  # (p + h + 1, m) x' from the weighted factors, the nodes and 1
@@ -144,8 +145,8 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
         TagRule.like(cast(Records[TagRule], rules)),
         sentinels,
         rel,
-        _packed(rel.linear.T),
-        _packed(rel.linear.T**2),
+        np.array(rel.linear.T, np.float32, order="C"),
+        np.array(rel.linear.T**2, np.float32, order="C"),
         _packed(rel.inner.T),
         _packed(rel.outer.T),
         _packed(np.vstack([bypass, decoder.output, decoder.bias + learned.centre[r:] @ bypass])),

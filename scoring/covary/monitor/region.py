@@ -2,7 +2,7 @@
 
 import math
 
-from covary._numba.jit import inline_subroutine
+from covary._numba.jit import inline_subroutine, subroutine
 from covary._numba.linalg import dot
 from covary._numba.structs import Records
 from covary.arrays import Floats
@@ -15,7 +15,7 @@ LEAST_MARGIN = 0.24  # of half a range, as in training; so that a range that has
 CREEP_GAIN, FURTHEST_CREEP = 5.0, 0.5  # a range follows the tag at so many level gains, by up to so much of itself
 
 
-@inline_subroutine
+@subroutine
 def factor_index(monitor: Monitor, seen: Watch, channels: Floats) -> float:
     """Hotelling's T² of the factors, or the distance to the nearest operating mode, over its limit."""
     settings = monitor.settings[0]

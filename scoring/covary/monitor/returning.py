@@ -1,8 +1,9 @@
 """Reading as in training is no fault. So an accepted offset shrinks as its tag drifts back, as when a new filter clogs,
 and ends when the tag steps back, as on a recalibration. It never grows by itself."""
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_scaled, copy, dot
+from covary._numba.linalg import add_scaled, dot
 from covary._numba.structs import Records
 from covary.checks.tags import TagMemory
 from covary.monitor.acceptance import SURE, move_offset

@@ -2,8 +2,9 @@
 
 import math
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, subroutine
-from covary._numba.linalg import add_scaled, copy, dot, multiply, weighted_dot
+from covary._numba.linalg import add_scaled, dot, multiply, weighted_dot
 from covary.arrays import Floats
 from covary.monitor.charts import resting_level, shift, squared_deviation
 from covary.monitor.decoder import STEPS, TOLERANCE, copy_point, derivative, evaluate_at, move, rebuild, solve

@@ -11,12 +11,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from covary._numba.blocks import copy
 from covary._numba.jit import inline_subroutine, kernel, subroutine
 from covary._numba.structs import Records
 from covary.arrays import Floats
 from covary.prediction.archive import Prediction
 from covary.prediction.bias import (
-    SIZE,
     Bias,
     Filter,
     MatchedResult,
@@ -114,10 +114,8 @@ def correction(own: Feedback) -> tuple[float, int]:
 
 @subroutine
 def _copy(own: Feedback, source: int, k: int) -> None:
-    own.filters[k] = own.filters[source]
-    for row in range(own.tables.shape[1]):
-        for column in range(SIZE):
-            own.tables[k, row, column] = own.tables[source, row, column]
+    copy(own.filters[source], own.filters[k])
+    copy(own.tables[source], own.tables[k])
 
 
 @subroutine
@@ -184,7 +182,7 @@ def _new_entry(own: Feedback, kind: int, value: float, tick: float) -> int:
         memory.horizon = max(memory.horizon, log[dropped].tick)
         dropped += 1
     for line in range(count if dropped else 0):
-        log[line] = log[min(line + dropped, count - 1)]
+        copy(log[min(line + dropped, count - 1)], log[line])
         log[line].kind *= line + dropped < count
     line, memory.entries = count - dropped, count - dropped + 1
     while line > 0 and log[line - 1].tick > tick:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from covary._numba.blocks import part
 from covary._numba.jit import inline_subroutine
 from covary._numba.structs import Records, Struct, fields
 from covary.arrays import Floats, Ints
@@ -66,40 +67,41 @@ _CLOCK, _FEED, _ALERT, _SENSOR = (k.dtype for k in (Clock, Feed, Alert, TagMemor
 _PROGRESS, _STANDING, _SUSPICION = (k.dtype for k in (Progress, StandingAlert, Suspicion))
 _SCALE, _NORMAL, _HYPOTHESIS, _FAULT = (k.dtype for k in (TagScale, TagNormal, Hypothesis, Fault))
 _NEWEST, _SLOT, _DOUBT, _LAB, _BIAS = (k.dtype for k in (Newest, Slot, InputDoubt, LabMemory, Bias))
+_NUMBER = np.dtype(np.float64)
 
 
 @inline_subroutine
 def view(memory: Any, at: Ints) -> Memory:
     """`at` is `Layout.starts`. The views must not outlive the kernel that takes them."""
     beam = Beam(
-        memory[at[11] : at[12]].view(_HYPOTHESIS),
-        memory[at[12] : at[13]].view(_FAULT).reshape(MOST_HYPOTHESES, MOST_FAULTS),
-        memory[at[13] : at[14]].reshape(MOST_HYPOTHESES, 3, -1),
-        memory[at[14] : at[15]].reshape(MOST_HYPOTHESES, -1),
+        part(memory, at, 11, _HYPOTHESIS, (-1,)),
+        part(memory, at, 12, _FAULT, (-1, MOST_FAULTS)),
+        part(memory, at, 13, _NUMBER, (MOST_HYPOTHESES, 3, -1)),
+        part(memory, at, 14, _NUMBER, (MOST_HYPOTHESES, -1)),
     )
     watch = Watch(
-        memory[at[4] : at[5]].view(_PROGRESS),
-        memory[at[5] : at[6]].view(_STANDING),
-        memory[at[6] : at[7]].view(_SUSPICION),
-        memory[at[7] : at[8]].view(_SCALE),
-        memory[at[8] : at[9]].view(_NORMAL).reshape(-1, 2),
-        memory[at[9] : at[10]].reshape(len(CHANNEL_ROWS), -1),
-        memory[at[10] : at[11]].reshape(MOST_CENTRES, -1),
+        part(memory, at, 4, _PROGRESS, (-1,)),
+        part(memory, at, 5, _STANDING, (-1,)),
+        part(memory, at, 6, _SUSPICION, (-1,)),
+        part(memory, at, 7, _SCALE, (-1,)),
+        part(memory, at, 8, _NORMAL, (-1, 2)),
+        part(memory, at, 9, _NUMBER, (len(CHANNEL_ROWS), -1)),
+        part(memory, at, 10, _NUMBER, (MOST_CENTRES, -1)),
         beam,
     )
     return Memory(
-        memory[at[0] : at[1]].view(_CLOCK),
-        memory[at[1] : at[2]].view(_FEED),
-        memory[at[2] : at[3]].view(_ALERT),
-        memory[at[3] : at[4]].view(_SENSOR),
+        part(memory, at, 0, _CLOCK, (-1,)),
+        part(memory, at, 1, _FEED, (-1,)),
+        part(memory, at, 2, _ALERT, (-1,)),
+        part(memory, at, 3, _SENSOR, (-1,)),
         watch,
-        memory[at[15] : at[16]].view(_NEWEST),
-        memory[at[16] : at[17]],
-        memory[at[17] : at[18]].view(_SLOT),
-        memory[at[18] : at[19]].view(_DOUBT),
-        memory[at[19] : at[20]].view(_LAB),
-        memory[at[20] : at[21]].view(_BIAS),
-        memory[at[21] : at[22]],
+        part(memory, at, 15, _NEWEST, (-1,)),
+        part(memory, at, 16, _NUMBER, (-1,)),
+        part(memory, at, 17, _SLOT, (-1,)),
+        part(memory, at, 18, _DOUBT, (-1,)),
+        part(memory, at, 19, _LAB, (-1,)),
+        part(memory, at, 20, _BIAS, (-1,)),
+        part(memory, at, 21, _NUMBER, (-1,)),
     )
 
 

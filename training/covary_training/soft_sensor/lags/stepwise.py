@@ -6,10 +6,9 @@ A span is the difference of two running sums, so one small Gram matrix per tag s
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from covary._numba.jit import kernel
-from covary.arrays import Floats, Ints
+from covary.arrays import Floats, Ints, Singles
 from covary.bundle.manifest import Feature
 from covary_training.numerics.parallel import in_threads
 from covary_training.numerics.series import persistence
@@ -22,7 +21,6 @@ LEAST_PERSISTENCE, MOST_PERSISTENCE = 0.3, 0.9
 CLUSTERS = 40
 ROUNDING = 1e-5  # of a span's squared length: less than this is lost in single precision
 
-Singles = NDArray[np.float32]
 Span = tuple[int, int, int]  # source, first edge, last edge
 
 
