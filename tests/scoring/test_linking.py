@@ -1,8 +1,9 @@
 """Kernels that call each other, as they are linked here."""
 
+import numba
 import numpy as np
 
-from covary._numba.jit import entry_point, kernel
+from covary._numba.jit import entry_point, kernel, subroutine
 
 
 @kernel
@@ -28,3 +29,16 @@ def test_kernels_that_an_entry_point_compiles_first_still_run():
     assert values[0] == 3
     _add_two(values)
     assert values[0] == 5
+
+
+def test_numbas_own_code_can_call_a_subroutine_that_a_kernel_has_linked(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    @subroutine
+    def total(unused, values):
+        return values[0] + values[1]
+
+    def twice(values):
+        return total(values[2:], values) + total(values, values[1:])
+
+    assert kernel(twice)(np.arange(4.0)) == numba.njit(twice)(np.arange(4.0)) == 4

@@ -72,7 +72,7 @@ def announce_compiling(say: Callable[[str], None]) -> None:
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                say("compiling kernels for this machine; this takes about half a minute, and happens once")
+                say("compiling the kernels that this needs, in up to half a minute; they are kept for next time")
 
         def on_end(self, _: object) -> None:
             pass

@@ -54,8 +54,10 @@ class _Program(codegen.JITCodeLibrary):
         _link_callees(self._final_module, self)
         self._linking_libraries = []
         for function in _defined(self._final_module):
+            # So that LLVM may drop it, or the arguments that it ignores. A merely internal one would keep its name,
+            # by which code that is loaded later would find it, and call it with all of them.
             if function.name not in own:
-                function.linkage = llvm.Linkage.internal  # so that LLVM may drop it, or the arguments that it ignores
+                function.linkage = llvm.Linkage.private
         super().finalize()
 
     def _optimize_final_module(self) -> None:

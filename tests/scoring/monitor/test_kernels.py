@@ -57,7 +57,9 @@ def test_products_with_the_jacobian(monitor, reactor):
         point.z[:] = 3 * random.normal(size=len(point.z))  # some are clipped
         jacobian_products(compiled, point, vector, out := np.ones((2, len(point.z))))
         slopes = derivatives(compiled.rel, point.z)
-        np.testing.assert_allclose(out, [slopes @ vector, slopes**2 @ vector**2], rtol=1e-8, atol=1e-8)
+        np.testing.assert_allclose(
+            out, [slopes @ vector, slopes**2 @ vector**2], rtol=1e-6, atol=1e-5
+        )  # single precision
 
 
 @pytest.mark.parametrize("share", [0.05, 0.3])
