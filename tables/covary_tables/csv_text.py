@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import orjson
@@ -26,8 +27,8 @@ def heading(first: NamedColumns) -> bytes:
     return f"{line}\n".encode("utf-8" if plain and line.isascii() else "utf-8-sig")
 
 
-def lines(tables: Iterable[NamedColumns]) -> Iterator[list[pa.Buffer]]:
-    """Each table's rows, in pieces."""
+def lines(tables: Iterable[NamedColumns]) -> Iterator[Iterator[pa.Buffer]]:
+    """Each table's rows, in pieces that are made as they are asked for."""
     units = list(EPOCH_TICKS)
     for table in tables:
         parts: list[pa.Array | list[Floats]] = []  # a column as text, or adjacent columns of numbers
@@ -35,7 +36,7 @@ def lines(tables: Iterable[NamedColumns]) -> Iterator[list[pa.Buffer]]:
             columns = list(group)
             parts += [columns] if numeric else [_text(column, units) for column in columns]
         count, size = max(map(len, table.values()), default=0), max(BATCH_CELLS // max(len(table), 1), 256)
-        yield [_joined(parts, slice(start, start + size)) for start in range(0, count, size)]
+        yield map(partial(_joined, parts), [slice(start, start + size) for start in range(0, count, size)])
 
 
 def _cell(text: str) -> str:

@@ -43,10 +43,8 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
                     writer.write_table(_arrow(table).cast(schema))
         else:
             file.write(heading(first))
-            for pieces in ahead(lines(alike)):
-                file.writelines(pieces)
+            for _ in ahead(map(file.writelines, lines(ahead(alike)))):
                 if not _is_stream(path):  # to the disk while the next rows are made, and not all at the end
-                    file.flush()
                     os.fsync(file.fileno())
 
 
