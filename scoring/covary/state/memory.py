@@ -12,6 +12,7 @@ from covary._numba.blocks import part
 from covary._numba.jit import inline_subroutine
 from covary._numba.structs import Records, Struct, fields
 from covary.arrays import Floats, Ints
+from covary.bundle.storage import checksum
 from covary.checks.alerts import Alert
 from covary.checks.clock import Clock
 from covary.checks.feed import Feed
@@ -110,6 +111,8 @@ def fresh(schema: Schema, learned: MonitorArrays, version: str) -> tuple[Layout,
     manifest, tags, targets = schema.manifest, schema.tags, schema.targets
     m, q, p = len(tags), len(learned.centre), learned.factors.shape[1]
     length, fit = depth(manifest.features) + OVERLAP_ROWS - 1, manifest.files.get("arrays", "")
+    if outside := [(t.name, t.low, t.high, t.levels) for t in manifest.tags if not t.related]:
+        fit += f"-{checksum(repr(outside).encode())}"  # the arrays say nothing of these tags
     typical, low, high = (
         np.array([(t.typical, t.low, t.high) for t in manifest.tags]).T - schema.means
     ) / schema.scales
