@@ -56,6 +56,6 @@ def replay(
                     "For the answers of `covary score`, add --fresh or name a new unit.",
                     err=True,
                 )
-            parts.append((own, with_columns(client.score_frames(model, own.frames(manifest), unit=name), chosen)))
+            parts.append((own, with_columns(client.score_frames(model, own.chunks(manifest), unit=name), chosen)))
         covary_tables.write(merged(parts), output, inputs=files)
     click.echo(f"Wrote {output}")

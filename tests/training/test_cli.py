@@ -87,7 +87,7 @@ def test_json_is_all_that_comes_on_standard_output(here):
 
 def test_a_long_file_scored_in_overlapping_chunks_gives_the_same_answers(here, monkeypatch):
     train()
-    monkeypatch.setattr("covary_training.evaluation.period.CHUNK_VALUES", 15_000)
+    monkeypatch.setattr("covary_training.evaluation.files.CHUNK_VALUES", 15_000)
     plants.timed(plants.with_target(4000, 1), "2026-05-01").to_parquet("long.parquet")
     run("score", "model", "long.parquet", "-o", "out.parquet")
     expected = covary.load("model").score(pd.read_parquet("long.parquet")).reset_index(drop=True)

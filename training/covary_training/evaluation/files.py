@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,6 +19,7 @@ from covary.schema import Schema
 from covary_tables import ReadOptions, Table, read, read_chunks, read_units
 from covary_tables.interleaving import refuse_interleaved
 from covary_tables.options import span_seconds
+from covary_training.progress import reached
 
 CHUNK_VALUES = 1_000_000  # rows times tags, scored at a time
 # What holds for a site's exports in general. The rest (sheet, header row, delimiter...) belongs to one file.
@@ -79,6 +80,19 @@ class DataFiles:
 
     def frames(self, manifest: Manifest) -> Iterator[pd.DataFrame]:
         return (table.frame for table in self.tables(manifest) if len(table.frame))
+
+    def chunks(self, manifest: Manifest, note: Callable[[str], None] = lambda _: None) -> Iterator[pd.DataFrame]:
+        """`frames` in pieces to score, with a progress bar. `note` is told what reading dropped or changed."""
+        done, size = 0, max(CHUNK_VALUES // len(manifest.tags), 1)
+        reached("scoring", 0)
+        for table in self.tables(manifest):
+            for each in table.account:
+                note(str(each))
+            for start in range(0, len(table.frame), size):
+                reached("scoring", (done + start) / (done + len(table.frame) + table.rows_after))
+                yield table.frame.iloc[start : start + size]
+            done += len(table.frame)
+        reached("scoring", 1)
 
     def lab_results(self, manifest: Manifest) -> tuple[list[LabResult], list[str]]:
         """One unit's results, oldest first and each at the time of its own row, and what reading dropped or changed."""

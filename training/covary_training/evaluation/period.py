@@ -17,7 +17,7 @@ from covary_tables import write
 from covary_tables.overlap import ahead
 from covary_training.evaluation.alert_log import AlertLog
 from covary_training.evaluation.buckets import Envelope
-from covary_training.evaluation.files import CHUNK_VALUES, DataFiles, chosen_columns, delay_rows, merged, with_columns
+from covary_training.evaluation.files import DataFiles, chosen_columns, delay_rows, merged, with_columns
 from covary_training.evaluation.lab_pairing import LabPairing
 from covary_training.evaluation.offset_log import OffsetLog
 from covary_training.evaluation.outcomes import TargetOutcome
@@ -25,7 +25,6 @@ from covary_training.evaluation.period_findings import PeriodRecord, period_find
 from covary_training.evaluation.suspect_log import SuspectLog
 from covary_training.evaluation.wording import counted
 from covary_training.findings import Finding, printed, verdict_code
-from covary_training.progress import reached
 
 
 @dataclass(frozen=True)
@@ -142,24 +141,15 @@ def _scored(period: Period, files: DataFiles) -> Iterator[tuple[pd.DataFrame, Re
     if files.unit is not None and files.unit_column is None:
         raise ValueError("this model has no unit column, so --unit needs --unit-column")
 
-    def frames() -> Iterator[pd.DataFrame]:
-        done, size = 0, max(CHUNK_VALUES // len(manifest.tags), 1)
-        reached("scoring", 0)
-        for table in files.tables(manifest):
-            period.notes += map(str, table.account)
-            for start in range(0, len(table.frame), size):
-                reached("scoring", (done + start) / (done + len(table.frame) + table.rows_after))
-                yield table.frame.iloc[start : start + size]
-            done += len(table.frame)
-
     # Reading, scoring and the caller's work overlap.
     with ThreadPoolExecutor(1) as helper:
         scorer = FrameScorer(period.model.helped_by(helper), period.lab_delay, files.unit or "")
-        for frame, results in ahead((frame, scorer.results(frame)) for frame in ahead(frames())):
+        for frame, results in ahead(
+            (frame, scorer.results(frame)) for frame in ahead(files.chunks(manifest, period.notes.append))
+        ):
             period.add(frame, results)
             yield frame, results
     period.close()
-    reached("scoring", 1)
 
 
 def score_period(model: Engine, files: DataFiles, lab_delay: int | str | None) -> Period:

@@ -14,6 +14,7 @@ from covary.frames import FrameScorer, LabSamples, on_sampling_rows, to_rows
 from covary.model import Model
 from covary.rows import Results, Status
 from covary_training.evaluation.files import DataFiles, delay_rows
+from covary_training.progress import reached
 
 CHUNK_ROWS = 20_000
 
@@ -60,6 +61,7 @@ class Trial:
                 for scorer, frame in zip(scorers, frames, strict=True)
             ]
             evidence.count(*both)
+            reached("scoring", min((start + CHUNK_ROWS) / len(frames[0]), 1.0))
             times.append(both[0].times)
             running.append((both[0].status != Status.BAD) | (both[1].status != Status.BAD))
             for name, parts in estimates.items():
