@@ -1,7 +1,7 @@
 """The Gauss-Newton matrix of the inner weights, with the output layer eliminated.
 
-No Jacobian is formed. Every output depends on the inner weights through the same factors and nodes, so the
-outputs enter only through inner products of output weights, and 500 outputs cost about as much as one.
+The Jacobian is formed only for a single output. Every output depends on the inner weights through the same factors and
+nodes, so several enter only through inner products of output weights, and 500 cost about as much as two.
 """
 
 from dataclasses import dataclass
@@ -45,14 +45,11 @@ def curvature(problem: Problem, state: Iterate, rows: int, dtype: type[np.floati
         lower = cholesky(gram, 0.0)
         # Made orthonormal in float64 first, or elimination would amplify the rounding of float32.
         basis = (inverse(lower) @ features).astype(dtype)
-        full, by_encoder, by_hidden = _sums(block, forward, inner, basis)
+        full, each_mixed = (_of_one_output if len(block.targets) == 1 else _of_many)(block, forward, inner, basis)
         matrix += full
         diagonal += full.diagonal()
-        for head, ridge in zip(block.heads, forward.ridges, strict=True):
+        for mixed, ridge in zip(each_mixed, forward.ridges, strict=True):
             unmix = inverse(cholesky(gram, ridge))
-            mixed = _mixed(
-                inner, forward.bypass[:, head.outputs], forward.output[:, head.outputs], by_encoder, by_hidden
-            )
             follows = (unmix @ lower @ mixed.reshape(len(gram), -1)).reshape(-1, size)
             matrix -= follows.T @ follows
             couplings.append(Coupling(unmix, follows.reshape(mixed.shape)))
@@ -62,6 +59,31 @@ def curvature(problem: Problem, state: Iterate, rows: int, dtype: type[np.floati
 def _pairs(first: Reals, second: Reals) -> Reals:
     """Every row of `first` times every row of `second`."""
     return (first[:, None, :] * second).reshape(-1, first.shape[1])
+
+
+def _of_one_output(
+    block: Block, forward: ForwardPass, inner: InnerWeights, basis: Reals
+) -> tuple[Floats, list[Floats]]:
+    """J'J (P, P), and for each head basis @ J (k, q, P)."""
+    dtype, (k, n), p = basis.dtype, basis.shape, len(inner.encoder)
+    size = inner.encoder.size + inner.hidden.size
+    full, mixed = np.zeros((size, size)), np.zeros((k, size))
+    for start in range(0, n, CHUNK):
+        root = block.root[part := slice(start, min(start + CHUNK, n))]
+        slopes = (1.0 - forward.nodes[:, part] ** 2) * forward.output * root
+        fed = np.vstack([forward.factors[:, part], np.ones(len(root))], dtype=dtype)
+        jacobian = _pairs(slopes.astype(dtype), fed)
+        if p:
+            by_factors = (forward.bypass[:p] * root + inner.hidden[:, :p].T @ slopes).astype(dtype)
+            jacobian = np.vstack([_pairs(by_factors, block.z[:, part].astype(dtype)), jacobian])
+        full += jacobian @ jacobian.T
+        mixed += basis[:, part] @ jacobian.T
+    return full, [mixed[:, None]]
+
+
+def _of_many(block: Block, forward: ForwardPass, inner: InnerWeights, basis: Reals) -> tuple[Floats, list[Floats]]:
+    full, *sums = _sums(block, forward, inner, basis)
+    return full, [_mixed(inner, forward.bypass[:, h.outputs], forward.output[:, h.outputs], *sums) for h in block.heads]
 
 
 def _sums(block: Block, forward: ForwardPass, inner: InnerWeights, basis: Reals) -> tuple[Floats, Floats, Floats]:
