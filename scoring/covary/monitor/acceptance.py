@@ -12,6 +12,7 @@ from covary.monitor.decoder import derivative, evaluate_at
 from covary.monitor.faults import sensor_share
 from covary.monitor.following import refresh_limits
 from covary.monitor.hypotheses import LEVEL, MEAN, PREVIOUS, Hypothesis
+from covary.monitor.likelihood import NEW_ROWS
 from covary.monitor.memory import ACCEPTED, FORMER, FORMER_LEVEL, MEANS, MOST_CENTRES, RECENT, ROWS, Scratch, Watch
 from covary.monitor.parameters import MEAN_VARIANCE, ROW_VARIANCE, Monitor
 
@@ -32,11 +33,16 @@ def note_recent(seen: Watch, row: Floats, pulls: Floats) -> None:
         seen.channels[RECENT, c] = before + RECENT_GAIN * (
             min(square, 9 * max(before, seen.channels[ROWS, c])) - before
         )
+    stepped = False  # a fault that begins under a standing alert moves the tags' means, and is no spread either
+    for f in range(int(seen.beam.heads[0].faults)):
+        stepped |= seen.beam.faults[0, f].age <= NEW_ROWS and not seen.beam.faults[0, f].gradual
     for j in range(len(row)):
         tag, normal, rows = seen.scales[j], seen.normal[j, 0], seen.standing[0].rows
         if first:
             tag.recent_mean, tag.recent_variance = pulls[j], 0.0
             tag.recent_low, tag.recent_high = normal.low, normal.high
+        elif stepped:
+            tag.recent_mean = pulls[j]
         # Bounded steps, so that a glitch of a few rows does not become normal.
         most = 3 * math.sqrt(tag.recent_variance) + tag.limit if rows * RECENT_GAIN > 0.2 else math.inf
         change = min(max(pulls[j] - tag.recent_mean, -most), most)

@@ -25,9 +25,9 @@ def _up_to(value: float, end: float) -> float:
 
 @inline_subroutine
 def _remaining(accepted: float, moved: float, gradual: bool, limit: float) -> float:
-    """Of an `accepted` offset, once its tag has `moved` from there. `limit` is the least slow fault.
+    """Of an `accepted` offset, once its tag has `moved` from there. `limit` is the least fault of that kind.
 
-    A step that ends short of the trained relation, or any move far beyond that, is a fault and leaves the offset alone.
+    A step that misses the trained relation, or a drift far beyond it, is a fault and leaves the offset alone.
     """
     left = accepted + moved
     if not gradual:
@@ -83,13 +83,14 @@ def give_back(monitor: Monitor, seen: Watch, sensors: Records[TagMemory], time: 
             _keep_up(monitor, seen, accepted * rule.per_scale, rule.slow_limit, s)
         remaining = accepted
         if known and not upset:
-            remaining = _remaining(accepted, error + tag.slow_offset, gradual, rule.slow_limit * rule.scale)
+            limit = rule.slow_limit if gradual else seen.scales[j].limit
+            remaining = _remaining(accepted, error + tag.slow_offset, gradual, limit * rule.scale)
         elif upset > SETTLED_ROWS and place < 0 and _explains_upset(monitor, seen, accepted * rule.per_scale, s):
             remaining, tag.slow_offset = 0.0, -accepted
         if remaining != accepted:
-            normal, beyond = seen.normal[j, 0], accepted + error + tag.slow_offset
-            if not gradual and abs(beyond) < seen.scales[j].limit * rule.scale:
-                error -= beyond  # the noise of a young fault's size, which would stay in the level
+            normal = seen.normal[j, 0]
+            if not gradual:  # the noise of a young fault's size would stay in the level
+                error = -accepted - tag.slow_offset
             move_offset(monitor, seen, sensors[j], j, error, remaining - accepted, time, s)
             sensors[j].operator_offset = remaining  # without rounding
             normal.offset = _up_to(normal.offset + remaining - accepted, normal.offset)  # what is left to undo

@@ -94,3 +94,23 @@ def test_a_recalibration_leaves_no_trace_on_a_curved_plant(reactor, seed):
     unit.order("accept_offset", "coolant_out_temp", 4.0)
     extra = plants.flagged(unit.frame(frame[100:])) & ~plants.flagged(reactor.score(frame)[100:])
     assert extra[30:].mean() < 0.01 and not unit.state.overrides.offsets
+
+
+def test_a_step_past_the_trained_reading_is_named_on_a_plant_that_wanders(tmp_path):
+    def wandering(rows, seed):
+        return plants.linear(rows, seed) + 0.1 * plants.factors(rows, seed + 50, 0.998, 10)
+
+    model = plants.trained(wandering(3000, 0), tmp_path).model
+    for seed in (1, 2, 3):
+        frame = wandering(700, seed)
+        frame["T0"] += np.repeat([0, 0, 0, 3, 3, -0.85, -0.85], 100)
+        assert (accepted(model, frame, 400).frame(frame[400:])["suspect"][110:] == "T0").all()
+
+
+def test_accepting_a_step_that_came_during_another_alert_leaves_the_tag_watched(monitor):
+    frame = reading(np.repeat([0, 3, 4], [200, 150, 50]))
+    frame.loc[100:, "T3"] += 1
+    unit = Unit(monitor)
+    assert unit.frame(frame[:250])["suspect"].iloc[-1] == "T0|T3"
+    unit.order("accept_normal", "")
+    assert (unit.frame(frame[250:])["suspect"][105:] == "T0").all()
