@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -43,8 +44,11 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
                     writer.write_table(_arrow(table).cast(schema))
         else:
             file.write(heading(first))
-            for _ in ahead(map(file.writelines, lines(ahead(alike)))):
-                if not _is_stream(path):  # to the disk while the next rows are made, and not all at the end
+            writes = map(file.writelines, lines(ahead(alike)))
+            if _is_stream(path):  # its reader may stall, and only this thread can be interrupted
+                deque(writes, maxlen=0)
+            else:
+                for _ in ahead(writes):  # to the disk while the next rows are made, and not all at the end
                     os.fsync(file.fileno())
 
 

@@ -1,5 +1,9 @@
 import codecs
 import csv
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -70,3 +74,24 @@ def test_match():
         match("Ab", ["AB", "ab"])
     with pytest.raises(TableError, match="did you mean 'Y-Kappa'"):
         match("kapa", ["Y-Kappa", "ChipRate"])
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_write_to_a_stalled_reader_can_be_interrupted(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    frame, ended = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 8))), threading.Event()
+
+    def stall():
+        with pipe.open("rb") as reader:
+            reader.read(10_000)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            return ended.wait(10)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with ThreadPoolExecutor(1) as thread:
+        in_time = thread.submit(stall)
+        with pytest.raises(KeyboardInterrupt):
+            write([frame[:1], frame], pipe)
+        ended.set()
+    signal.signal(signal.SIGUSR1, before)
+    assert in_time.result()
