@@ -15,6 +15,8 @@ MAX_VIF = 1e10
 def vif(table: ArrayLike) -> pd.Series:
     """1 / (1 − R²) of each tag on all the others, from 1 (unrelated, or constant) to `MAX_VIF`."""
     x = np.asarray_chkfinite(table, np.float64)
+    if x.ndim != 2 or not x.size:
+        raise ValueError(f"The table has the shape {x.shape}. Give at least one row, with a column for each tag.")
     sample = canonical_sample(x, np.zeros((len(x), 1)))
     with single_blas_thread():
         correlation = correlations(sample.standardise(sample.x)[0], sample)

@@ -95,3 +95,6 @@ def test_vif_is_the_papers_formula_and_stays_finite():
     padded = vif(np.column_stack([x, x[:, 0], np.full(300, 0.1)]))
     np.testing.assert_allclose(padded, [MAX_VIF, *expected[1:], MAX_VIF, 1], rtol=1e-6)
     assert (vif(x[:4]) == MAX_VIF).all()
+    for wrong in (y, x[:0], x[None]):
+        with pytest.raises(ValueError, match="a column for each tag"):
+            vif(wrong)
