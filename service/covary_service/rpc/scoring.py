@@ -61,7 +61,7 @@ class ScoringServicer:
             rows = self._packed_rows(served, request)
         unit = request.unit
         write = by_name.encode_answer if count and not request.packed_reply else packed.encode_answer
-        details = frozenset(request.details[:])
+        details = packed.ALL_DETAILS.intersection(request.details[:])  # a cache's key, so it must stay small
 
         def encode(answer: Answer) -> bytes:
             response = write(answer, details)

@@ -16,7 +16,6 @@ from covary_service.wire.answers import Answer, ColumnNames
 from covary_service.wire.packed import ALL_DETAILS, DETAILS, encode_answer, read_answer
 
 Span = tuple[int, int]  # a call's first sequence number, and how many rows it had
-_EVERY_DETAIL = frozenset(ALL_DETAILS)
 
 
 class FirstAnswer(NamedTuple):
@@ -27,7 +26,7 @@ class FirstAnswer(NamedTuple):
     answer: Answer
 
     def to_bytes(self) -> bytes:
-        return b"".join([_checksums(self.values), *encode_answer(self.answer, _EVERY_DETAIL)])
+        return b"".join([_checksums(self.values), *encode_answer(self.answer, ALL_DETAILS)])
 
 
 def window(spans: tuple[Span, ...], added: Sequence[Span]) -> tuple[Span, ...]:

@@ -17,7 +17,7 @@ from covary_service.v1 import covary_pb2 as pb
 from covary_service.wire.answers import Answer, ColumnNames
 
 DETAILS = {name: pb.Detail.Value(f"DETAIL_{name.upper()}") for name in PER_TAG.values()}
-ALL_DETAILS = tuple(DETAILS.values())
+ALL_DETAILS = frozenset(DETAILS.values())
 Piece = bytes | memoryview
 
 _FLOAT = np.dtype("<f8")
