@@ -133,7 +133,7 @@ def test_saliency_finds_the_inputs_that_matter_whatever_the_rotation():
     assert model.saliency_[[1, 4]].sum() > 0.95
     z, weights = (x - model.mean_) / model.scale_, np.ones(400)
     saliency = model.network_.mixed(rng.normal(size=(3, 3))).saliency(z, weights)
-    np.testing.assert_allclose(saliency / saliency.sum(), model.saliency_, atol=1e-7)
+    np.testing.assert_allclose(saliency, model.saliency_, atol=1e-7)
 
 
 def test_weights_act_as_repeats_and_zero_as_absence():

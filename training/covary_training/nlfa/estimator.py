@@ -273,7 +273,7 @@ class NLFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Ba
         return replace(self._fit, network=restated)
 
     def _summarise(self, z: Floats, weights: Floats) -> None:
-        self.saliency_ = self.scaled_.saliency(z, weights)
+        self.saliency_ = self.network_.columns(slice(self._predicted or None)).saliency(z, weights)
         if self._fit.plan.reconstructs:
             self._manifold = implicit.Manifold.of(self._reconstruction, self.network_.encode(z), z, weights)
         if self.association == "implicit" and self.n_factors_ == 1 and self.n_hidden:

@@ -88,7 +88,7 @@ class Network:
     def saliency(self, z: Floats, weights: Floats) -> Floats:
         """Each input's bottleneck weights, measured by what the factors do to the outputs over the rows `z`.
 
-        That is the root mean square slope of the outputs, so no rotation or scaling of the factors changes it.
+        That is its share in the outputs' root mean square slopes, which no rotation or scaling of the factors changes.
         """
         slopes = np.column_stack([np.ones(len(z)), 1.0 - self.nodes(self.encode(z)) ** 2])
         moments = (slopes.T * weights) @ slopes / weights.sum()
@@ -96,7 +96,8 @@ class Network:
         curved = self.hidden @ (self.output @ self.output.T * moments[1:, 1:]) @ self.hidden.T
         metric = self.bypass @ self.bypass.T + cross + cross.T + curved
         squares: Floats = np.maximum((self.encoder @ metric * self.encoder).sum(axis=1), 0.0)
-        return np.sqrt(squares / len(self.bias))
+        slope = np.sqrt(squares)
+        return slope / float(slope.sum() or 1.0)
 
     def _front_factors(self, clipped: Floats) -> Floats:
         return np.tanh(clipped @ self.front + self.front_bias) @ self.front_output

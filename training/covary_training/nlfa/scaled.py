@@ -34,11 +34,6 @@ class ScaledNetwork:
     def standardised(self, x: Floats) -> Floats:
         return (x - self.mean) / self.scale
 
-    def saliency(self, z: Floats, weights: Floats) -> Floats:
-        """Each input's share in the targets' slopes or, if there are none, in those of x'."""
-        slopes = self.network.columns(slice(len(self.target_mean) or None)).saliency(z, weights)
-        return slopes / float(slopes.sum() or 1.0)
-
     def add_to(self, graph: GraphBuilder, x: str, *, only_factors: bool = False) -> dict[str, str]:
         """The values of `widths`, or of "factors"."""
         z = graph.node("Div", graph.node("Sub", x, self.mean[None]), self.scale[None])

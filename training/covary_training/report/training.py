@@ -54,7 +54,8 @@ def write_training_report(trained: Trained, path: Path) -> None:
     sample = replay.repaired[:, [tag.related for tag in manifest.tags]]
     names = [tag.name for tag in manifest.tags if tag.related]
     z = nlfa.standardised(sample)
-    saliency = dict(zip(names, nlfa.saliency(z, np.ones(len(z))).tolist(), strict=True))
+    shares = nlfa.reconstruction.saliency(z, np.ones(len(z)))  # the targets have no say in the factors
+    saliency = dict(zip(names, shares.tolist(), strict=True))
     missing = replay.missing / history.usable.sum()
     tags = sensors(manifest, missing, history.intervals, _inflation(names, sample), saliency)
     factors = nlfa.network.encode(z)
