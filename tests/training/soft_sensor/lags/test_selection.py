@@ -3,8 +3,9 @@ import pytest
 
 from covary.bundle.manifest import Feature
 from covary_training.soft_sensor import ModelSettings
+from covary_training.soft_sensor.lags import selection
 from covary_training.soft_sensor.lags.selection import choose_features, lookback
-from covary_training.soft_sensor.lags.stepwise import best_span
+from covary_training.soft_sensor.lags.stepwise import best_span, select_spans
 from tests.training.soft_sensor.plants import delayed, fitted, inputs, noise, wandering
 
 
@@ -43,6 +44,15 @@ def test_no_dead_time_is_invented_and_tiles_stay_only_when_errors_wander(rows, m
     x = wandering(rows, 6, memory, seed)
     found = lagged(x, x[:, 0] + 0.5 * wandering(rows, 1, memory, seed + 50)[:, 0])
     assert {span[1:] for span in found} <= ({(1, 2), (3, 4), (7, 8), (15, 16)} if memory else set())
+
+
+@pytest.mark.parametrize(("gain", "searches"), [(3.0, 1), (0.58, 1 + selection.SEARCHES)])
+def test_a_dead_time_that_luck_could_explain_is_searched_for_again(monkeypatch, gain, searches):
+    calls = []
+    monkeypatch.setattr(selection, "select_spans", lambda *given: calls.append(given) or select_spans(*given))
+    x = wandering(300, 3)
+    assert lagged(x, gain * delayed(x[:, 0], 5) + noise(300, 1.0)) == {("t0", 5, 1)}
+    assert len(calls) == searches
 
 
 def test_tiles_get_the_doubt_when_errors_wander():
