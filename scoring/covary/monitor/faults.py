@@ -76,10 +76,11 @@ def begin(fault: Fault, error: float, variance: float) -> None:
 
 
 @subroutine
-def update_fault(fault: Fault, seen: float, variance: float, limit: float, stillness: float) -> float:
+def update_fault(fault: Fault, seen: float, variance: float, limit: float, stillness: float, ordered: bool) -> float:
     """Take in the error `seen`, which has this `variance`. Returns the log of its predicted density.
 
-    `stillness` is the density of the reading's last move, were the tag stuck.
+    `stillness` is the density of the reading's last move, were the tag stuck. Only `ordered` rows, of which each says
+    something about the next, can wander.
     """
     size, power = fault.size + fault.slope, max(fault.power, limit**2)
     size_var = fault.size_var + 2 * fault.cross_var + fault.slope_var + WALK**2 * variance
@@ -89,7 +90,7 @@ def update_fault(fault: Fault, seen: float, variance: float, limit: float, still
     noise = (stays * fault.noise + SWITCH) * student(seen, variance + 0.7 * power)  # 0.7 scales a t to that power
     stuck = (stays * fault.stuck + SWITCH / 100) * stillness
     wandered = variance + 0.7 * (1 - WANDER_MEMORY**2) * power
-    wander = (stays * fault.wander + SWITCH / 10) * student(seen - WANDER_MEMORY * fault.last, wandered)
+    wander = ordered * (stays * fault.wander + SWITCH / 10) * student(seen - WANDER_MEMORY * fault.last, wandered)
     total = on_line + jumped + noise + stuck + wander + 1e-300
     fault.offset, fault.noise = (on_line + jumped) / total, noise / total
     fault.stuck, fault.wander = stuck / total, wander / total

@@ -190,7 +190,7 @@ def _update_faults(
         if fault.age:
             can_stick = rule.frozen_rows <= NEW_ROWS and rule.per_step > 0  # it never holds a value by nature
             stillness = student(s.measured.z[j] - tag.reading, (STILL * rule.step) ** 2) if can_stick else 0.0
-            weight += update_fault(fault, error, variance, tag.limit, stillness)
+            weight += update_fault(fault, error, variance, tag.limit, stillness, monitor.settings[0].memory > 0)
         else:
             fault.unbacked = not rule.redundant
             begin(fault, error, variance)

@@ -5,7 +5,7 @@ import itertools
 import numba
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from covary._numba.linalg import add_product
 from covary.frames import to_rows
@@ -22,10 +22,10 @@ def densities(x, cost):
 
 
 @numba.njit
-def filtered(fault, errors, variance):
+def filtered(fault, errors, variance, ordered=True):
     faults.begin(fault[0], errors[0], variance)
     for error in errors[1:]:
-        faults.update_fault(fault[0], error, variance, 0.1, 0.0)
+        faults.update_fault(fault[0], error, variance, 0.1, 0.0, ordered)
 
 
 @numba.njit
@@ -88,6 +88,13 @@ def test_an_offset_is_a_kalman_filter_on_size_and_slope():
         cov[1, 1] += (0.1 * faults.SLOPE * predicted) ** 2
     filtered(fault := faults.Fault.array(1), errors, variance)
     assert [*fault["size"], *fault["slope"]] == pytest.approx(list(x)) and fault["offset"] > 0.99
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_an_error_can_wander_only_in_ordered_rows(ordered):
+    errors = signal.lfilter([1], [1, -faults.WANDER_MEMORY], np.random.default_rng(0).normal(size=60))
+    filtered(fault := faults.Fault.array(1), errors, 0.01, ordered)
+    assert fault["wander"] > 0.5 if ordered else fault["wander"] == 0
 
 
 def channels(model, frame):
