@@ -121,6 +121,7 @@ def test_several_files_a_period_and_a_delay_in_time(here):
     for option, message in (
         (["--from", "2027-01-01"], "no row lies between"),
         (["--from", "01/05/2026"], "write times like"),
+        (["--to", "2026-13"], "cannot read --to '2026-13'; write times like 2026-03-14T08:00\n"),
         (["--lab-delay", "soon"], "not a length of time"),
     ):
         assert message in run("score", "model", "later.csv", *option, "-o", "out.csv", code=1)
@@ -136,6 +137,14 @@ def test_training_on_a_period_is_training_on_a_file_cut_to_it(here):
     rows[60:660].to_csv("history.csv", index=False)
     train()
     assert covary.load("model").manifest == chosen
+
+
+def test_the_command_to_train_again_keeps_the_period(here):
+    rows = pd.read_csv("history.csv")
+    rows.assign(y=rows["y"].sample(frac=1, random_state=0).to_numpy()).to_csv("history.csv", index=False)
+    said = train("--from", "2026-03-01 01:00", "--to", "2026-03-01T10:59", "--force")
+    (command,) = (line for line in said.splitlines() if line.startswith("  covary train "))
+    assert "Learned from 600 of 600 rows" in run(*shlex.split(command)[1:], "--force")
 
 
 def test_no_output_overwrites_a_bundle(here):

@@ -171,6 +171,8 @@ def train(
             model=written,
             folder=folder,
             files=paths,
+            start=start,
+            end=end,
             history=history,
             monitor=monitor,
             replay=replay,

@@ -19,6 +19,8 @@ class Trained:
     model: Model  # it has no version unless it was written
     folder: Path
     files: tuple[Path, ...]
+    start: str | None  # `--from`
+    end: str | None  # `--to`
     history: PlantHistory
     monitor: FittedMonitor
     replay: Replay

@@ -146,7 +146,9 @@ def within(frame: pd.DataFrame, start: str | None, end: str | None, timezone: st
             raise ValueError("the year comes first")
         rows = rows.sort_index().loc[start:].loc[:end]
     except (TypeError, KeyError, ValueError) as error:
-        raise ValueError(f"cannot read --from or --to; write times like 2026-03-14T08:00 ({error})") from None
+        given = " or ".join(f"{option} {time!r}" for option, time in (("--from", start), ("--to", end)) if time)
+        cause = "" if isinstance(error, TypeError) else f" ({error})"  # pandas's TypeError speaks only of its indexers
+        raise ValueError(f"cannot read {given}; write times like 2026-03-14T08:00{cause}") from None
     return frame.iloc[np.sort(rows.to_numpy())]
 
 

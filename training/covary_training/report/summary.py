@@ -74,7 +74,8 @@ def _next_step(trained: Trained) -> Iterator[str]:
     code, folder = verdict_code(trained.findings), trained.folder
     if code != "pass":
         yield f"Next: settle the points marked {code.upper()}, in the data or the config file, and train again:"
-        words = ["covary", "train", *trained.files, "--config", trained.config_file, "-o", folder]
+        period = ["--from", trained.start] * bool(trained.start) + ["--to", trained.end] * bool(trained.end)
+        words = ["covary", "train", *trained.files, *period, "--config", trained.config_file, "-o", folder]
         yield f"  {shlex.join(map(str, words))}"
     if code != "fail":
         yield f"{'Next:' if code == 'pass' else 'Or'} try it on later rows:"
