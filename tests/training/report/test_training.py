@@ -38,6 +38,13 @@ def test_a_failure_and_a_better_linear_model_are_said_plainly(trained, tmp_path)
     assert "A linear model does better" in text and "FAIL Too weak." in text
 
 
+def test_it_says_that_small_steps_are_let_go_only_where_the_plant_wanders(tmp_path):
+    for allowance in (0.0, 0.1):
+        fitted = plants.trained(plants.linear(600, 0), tmp_path, monitor={"n_hidden": 0, "drift_allowance": allowance})
+        text = training_page(fitted, tmp_path).sections["sensors"]
+        assert ("named only for a while" in text) == bool(allowance)
+
+
 def test_every_section_is_there_and_names_stay_text(page):
     assert_inert(page)
     assert page.size < 500_000
