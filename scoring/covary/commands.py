@@ -177,6 +177,11 @@ def _on_tag(model: Engine, draft: Draft, command: Command) -> Command:
     if command.action == "accept_offset":
         if spec.levels:
             raise InputError(f"tag {spec.name!r} is categorical and has no offset")
+        if value is None and spec.name in draft.overrides.out_of_service:
+            raise InputError(
+                f"tag {spec.name!r} is out of service, so its offset is not known; "
+                "give the amount, or return it and wait until it is suspect again"
+            )
         if value is None and not seen.named:
             raise InputError(f"tag {spec.name!r} is not suspect, so its offset is not known; give the amount")
         value = float(sensor.operator_offset + seen.error + seen.slow_offset) if value is None else value
@@ -207,7 +212,10 @@ def _on_unit(model: Engine, draft: Draft, command: Command) -> None:
     if not progress.rows:
         raise InputError("this model has judged no row of the unit yet, so there is nothing to accept or undo")
     if command.action == "undo_accept" and not progress.undoable:
-        raise InputError("only the last acceptance under the present model can be undone, and only once")
+        raise InputError(
+            "only the last new normal accepted under the present model can be undone, and only once; "
+            "to remove a tag's accepted offset, accept an offset of 0"
+        )
     if command.action == "accept_normal" and (not progress.live or progress.accepted_at == progress.rows):
         raise InputError("no row has been judged since the last command; accept after the next one")
     change = UNDO if command.action == "undo_accept" else EVERYTHING

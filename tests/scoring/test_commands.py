@@ -228,3 +228,11 @@ def test_an_accepted_offset_ends_the_suspicion_and_outlives_the_model(unit, late
 def test_bad_commands_are_refused(unit, action, name, value, message):
     with pytest.raises(ValueError, match=message):
         unit.order(action, name, value)
+
+
+def test_a_tag_out_of_service_needs_its_offset_given(unit):
+    unit.order("take_out", "T0", 2000.0)
+    with pytest.raises(ValueError, match=r"out of service.*give the amount, or return it"):
+        unit.order("accept_offset", "T0", None)
+    unit.order("accept_offset", "T0", 1.0)
+    assert unit.state.overrides.offsets == {"T0": 1.0}

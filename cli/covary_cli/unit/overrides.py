@@ -58,7 +58,7 @@ def accept_normal(client: "Client", model: str, unit: str, yes: bool, note: str)
     changes = client.accept_normal(model, unit, note=note).changes
     if yes:
         click.echo("\n".join(acceptance(changes)))
-    click.echo("Accepted. `covary unit undo-accept` takes it back.")
+    click.echo("Accepted, from the unit's next row on. `covary unit undo-accept` takes it back.")
 
 
 @on_unit
