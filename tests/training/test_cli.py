@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from tqdm import tqdm
 
 import covary
 import covary_training
@@ -96,6 +98,7 @@ def test_a_long_file_scored_in_overlapping_chunks_gives_the_same_answers(here, m
 
 def test_only_a_terminal_gets_a_bar(here, monkeypatch):
     monkeypatch.setattr("covary_cli.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("tqdm.tqdm", partial(tqdm, mininterval=0))  # or a quick stage would not be drawn
     assert "% |" not in train()
     with CliRunner().isolation():
         streams = type(sys.stderr)
