@@ -1,6 +1,8 @@
 """Commands that overrule what a unit has found: outages, accepted offsets, a new normal, a fresh start."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +13,7 @@ from covary_cli.unit.subcommands import note_option, on_unit
 
 if TYPE_CHECKING:
     from covary_service import Client
+    from covary_service.v1 import covary_pb2 as pb
     from covary_service.v1.covary_pb2 import Unit
 
 
@@ -47,25 +50,31 @@ def confirm(client: "Client", model: str, unit: str, note: str) -> "Unit":
     return client.command(model, unit, "confirm", "", note=note)
 
 
+def _change_normal(command: Callable[..., "pb.ApplyCommandResponse"], yes: bool, note: str, question: str) -> None:
+    click.echo("\n".join(acceptance(command(dry_run=not yes, note=note).changes)))
+    if not yes:
+        click.confirm(question, abort=True)
+        command(note=note)
+
+
+_yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
+
+
 @on_unit
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@_yes_option
 @note_option
 def accept_normal(client: "Client", model: str, unit: str, yes: bool, note: str) -> None:
     """Take the plant as it now is for normal, without retraining. Says first what that takes in and costs."""
-    if not yes:
-        click.echo("\n".join(acceptance(client.accept_normal(model, unit, dry_run=True).changes)))
-        click.confirm("Accept this as normal?", abort=True)
-    changes = client.accept_normal(model, unit, note=note).changes
-    if yes:
-        click.echo("\n".join(acceptance(changes)))
+    _change_normal(partial(client.accept_normal, model, unit), yes, note, "Accept this as normal?")
     click.echo("Accepted, from the unit's next row on. `covary unit undo-accept` takes it back.")
 
 
 @on_unit
+@_yes_option
 @note_option
-def undo_accept(client: "Client", model: str, unit: str, note: str) -> None:
-    """Undo the last acceptance of a new normal."""
-    click.echo("\n".join(acceptance(client.accept_normal(model, unit, undo=True, note=note).changes)))
+def undo_accept(client: "Client", model: str, unit: str, yes: bool, note: str) -> None:
+    """Undo the last acceptance of a new normal, and the slow change followed since. Says first what that changes."""
+    _change_normal(partial(client.accept_normal, model, unit, undo=True), yes, note, "Go back to the former normal?")
     click.echo("Undone.")
 
 

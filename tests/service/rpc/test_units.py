@@ -98,7 +98,8 @@ def test_a_new_normal_is_accepted_and_undone_by_command(client, unit, run):
     change = f"{plant.failing_tag().name}: its accepted offset changes by "
     assert change + "+" in run("accept-normal", fails=True)  # nobody confirms it
     assert change + "+" in run("accept-normal", "--yes")
-    assert change + "-" in run("undo-accept")
+    assert change + "-" in run("undo-accept", fails=True) and client.unit("reactor", unit).overrides.offsets
+    assert change + "-" in run("undo-accept", "--yes") and not client.unit("reactor", unit).overrides.offsets
 
 
 def test_an_offset_counts_in_what_a_tag_should_read_until_it_proves_needless(client, unit, run):
