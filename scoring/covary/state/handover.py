@@ -206,6 +206,9 @@ class Handover:
             if total and not (back and settled and (amount == learned or former.just_served(draft, back))):
                 tie = bool((doubt > (HARMLESS * self._rules["error"]) ** 2).any())
                 note = f"model {self._fresh.version} {'has' if amount else 'has not'} learned the offset of {total:.6g}"
+                if total != amount:
+                    fixed = not self._schema.manifest.tags[j].redundant
+                    note += ", so it stays accepted" + ", and fixed until you change it" * fixed
                 note += "; that is a guess, so check it" * tie
                 decided = Command(
                     action="accept_offset", name=name, who=AUTOMATIC, when=time.time(), value=total - amount, note=note
