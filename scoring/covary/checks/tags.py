@@ -50,6 +50,7 @@ class TagRule(Struct):
     sudden_limit: float  # the least fault that matters, if it comes at once, over tens of rows, or over more
     gradual_limit: float
     slow_limit: float
+    harmless: float  # the largest offset that hardly moves any estimate
     rebuild_error: float
     update_ratio: float
 
@@ -77,7 +78,7 @@ class Reading(NamedTuple):
     follows: bool  # the row before was judged, so that this one can be compared with it
 
 
-def tag_rule(tag: Tag, deciding: bool, wander: float) -> Records[TagRule]:
+def tag_rule(tag: Tag, deciding: bool, wander: float, harmless: float) -> Records[TagRule]:
     """`wander` is the offset that the plant may reach by itself."""
     # A slow move of a tag that little else explains is most likely real, until it is far out.
     plain = min(SLOW_ERRORS * tag.rebuild_error, PLAIN_OFFSET) if tag.redundant else UNBACKED_ERRORS * tag.rebuild_error
@@ -109,6 +110,7 @@ def tag_rule(tag: Tag, deciding: bool, wander: float) -> Records[TagRule]:
         sudden_limit=tag.offset_limit or np.inf,
         gradual_limit=max(0.8 * plain if tag.redundant else plain, wander / 2),
         slow_limit=max(plain, wander),
+        harmless=harmless,
     )
 
 

@@ -236,11 +236,13 @@ def _end_faults(monitor: Monitor, seen: Watch, beam: Beam, k: int, s: Scratch) -
         fault = beam.faults[k, f]
         j, young = int(fault.tag), fault.age <= YOUNG_ROWS
         process = fault.process > SETTLED * young or fault.wander > 0.99
-        least = seen.scales[j].limit ** 2 + (monitor.settings[0].wander * min(fault.age / AGEING_ROWS, 1.0)) ** 2
+        # By now the plant may have got there by itself. That excuses only an offset that hardly moves the estimates.
+        wandered = RELEASE * monitor.settings[0].wander * min(fault.age / AGEING_ROWS, 1.0)
+        least = (RELEASE * seen.scales[j].limit) ** 2 + min(wandered, monitor.rules[j].harmless) ** 2
         # A step that undoes the tag's slow offset is its recalibration.
         mended = abs(fault.size + seen.suspicions[j].slow_offset * monitor.rules[j].per_scale) < 0.5 * abs(fault.size)
         mended &= fault.offset > 0.9 and not fault.gradual
-        if process or mended or fault.power < RELEASE**2 * least:
+        if process or mended or fault.power < least:
             derivative(monitor.rel, s.point, j, s.direction)
             add_scaled(fault.error, s.direction, own[PREVIOUS])
             beam.rows[k, j] = s.measured.z[j]

@@ -12,11 +12,12 @@ import numpy as np
 
 from covary._numba.structs import Records, Struct
 from covary.arrays import Floats, Singles
-from covary.bundle.manifest import Limits, Manifest
+from covary.bundle.manifest import Limits, Manifest, Tag
 from covary.checks.alerts import AlertRule
 from covary.checks.feed import slow_pace_limit, still_rows
 from covary.checks.tags import TagRule, tag_rule
 from covary.monitor.decoder import Decoder, Relation, relation
+from covary.prediction.bias import HARMLESS, Z90
 from covary.prediction.lags import depth
 
 CARRY_OVER, INNOVATION_VARIANCE, MEAN_VARIANCE, ROW_VARIANCE, ALLOWANCE = range(5)  # rows of `channels`
@@ -138,7 +139,9 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
         row[: len(tag.sentinels)] = tag.sentinels
     rel, decoder, norms = learned.relation(), learned.decoder, np.maximum(learned.norms, 1e-12)
     bypass = np.linalg.lstsq(learned.factors, decoder.encoder @ decoder.bypass, rcond=None)[0]
-    rules = np.concatenate([tag_rule(tag, j in deciding, wander) for j, tag in enumerate(tags)])
+    rules = np.concatenate(
+        [tag_rule(tag, j in deciding, wander, _harmless(manifest, tag)) for j, tag in enumerate(tags)]
+    )
     return Monitor(
         settings,
         AlertRule.array(1, **manifest.alerting.model_dump(include={"on_delay", "off_delay", "deadband"})),
@@ -152,6 +155,11 @@ def compile_monitor(manifest: Manifest, learned: MonitorArrays, deciding: list[i
         _packed(np.vstack([bypass, decoder.output, decoder.bias + learned.centre[r:] @ bypass])),
         *map(_packed, (norms, 1 / norms, learned.channels, learned.mode_centres, learned.mode_weights)),
     )
+
+
+def _harmless(manifest: Manifest, tag: Tag) -> float:
+    errors_per_deviation = [Z90 * t.sensitivity.get(tag.name, 0.0) / t.half_width for t in manifest.targets]
+    return HARMLESS / max([*errors_per_deviation, 1e-12])
 
 
 def _packed(array: Floats) -> Floats:

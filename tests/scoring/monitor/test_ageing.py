@@ -104,6 +104,19 @@ def test_an_index_that_wanders_about_its_limit_gives_one_alert(monitor):
     assert 1 <= sum(event.raised and event.kind == "collinearity" for event in found) <= 3
 
 
+def test_on_a_plant_that_wanders_only_a_harmless_step_is_let_go(tmp_path):
+    def plant(rows, seed):
+        frame = plants.linear(rows, seed)
+        return frame.assign(y=frame["T3"] + 0.1 * np.random.default_rng(seed).normal(size=rows))
+
+    model = plants.trained(plant(1500, 0), tmp_path, ["y"], monitor={"n_hidden": 0, "drift_allowance": 0.1}).model
+    for tag, stands in (("T3", True), ("T0", False)):
+        frame = plant(700, 1)[plants.TAGS]
+        frame.loc[100:, tag] += 0.5
+        named = model.score(frame)["suspect"] == tag
+        assert named[105:150].all() and (named[400:] == stands).all()
+
+
 def reactor(rows, seed=5):
     return Unit(covary.load(Path(__file__).parents[3] / "models" / "reactor")), simulate(rows, seed, lab_every=1)
 
