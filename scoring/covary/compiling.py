@@ -4,6 +4,7 @@
 """
 
 import gc
+import os
 
 import numpy as np
 
@@ -56,3 +57,4 @@ def _monitor() -> MonitorArrays:
 if __name__ == "__main__":
     gc.disable()
     compile_judge()
+    os._exit(0)  # the kernel is saved, and tidying up numba's objects would add a tenth to the wait

@@ -100,10 +100,21 @@ def _link_callees(module: Any, caller: Any) -> None:
         module.link_in(own, preserve=True)
 
 
+class _Flags(compiler.Flags):
+    """Part of the key by which numba finds each overload. Its own comparison would be a fifth of all compiling."""
+
+    def __hash__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Flags) and self._values == other._values
+
+
 class _Compiler(compiler.Compiler):
     program = _Program
 
     def compile_extra(self, function: Any) -> Any:
+        self.state.flags = _Flags(self.state.flags)
         kind = _Part if self.state.flags.no_cpython_wrapper else self.program
         self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
