@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Iterable
 
@@ -54,6 +55,7 @@ class _Covary(click.Group):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Soft sensors that know when to be trusted."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and its idle threads spin
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that may lack a tag's name
         sys.stdout.reconfigure(errors="backslashreplace")
     if context.invoked_subcommand not in ("serve", "bridge"):
