@@ -19,6 +19,7 @@ from covary_tables.layouts.roles import Layout, find_layout
 from covary_tables.layouts.splitting import split
 from covary_tables.names import TIME
 from covary_tables.options import ReadOptions
+from covary_tables.overlap import ahead
 from covary_tables.reading import DEFAULTS, Table, naming, open_all, read
 from covary_tables.time.dates import HOUR, ORDERS
 from covary_tables.time.ordering import TimedFrame, in_order
@@ -53,7 +54,7 @@ def _survey(source: Source, layout: Layout, reader: Reader, account: Account) ->
     """The settled columns, or None if the file must be read whole."""
     columns, zoned = None, set()
     latest, ordered = np.full((len(ORDERS), 1), NO_TIME // HOUR), np.ones(len(ORDERS), bool)  # by order of dates
-    for tags in split(source, layout, reader(False, Account()), Account()):
+    for tags in split(source, layout, ahead(reader(False, Account())), Account()):
         if tags.layout != "wide":
             return None
         columns = columns or Columns(source, tags, DateOrder(source.options.date_order, account))

@@ -44,7 +44,7 @@ def write(frames: Iterable[pd.DataFrame], path: str | Path, *, inputs: Iterable[
                     writer.write_table(_arrow(table).cast(schema))
         else:
             file.write(heading(first))
-            writes = map(file.writelines, lines(ahead(alike)))
+            writes = map(file.writelines, map(ahead, lines(ahead(alike))))
             if _is_stream(path):  # its reader may stall, and only this thread can be interrupted
                 deque(writes, maxlen=0)
             else:

@@ -40,7 +40,7 @@ class Accuracy:
 class Period:
     """What a verdict and its charts need of consecutive frames. Call `close` after the last frame."""
 
-    def __init__(self, model: Engine, lab_delay: int | None) -> None:
+    def __init__(self, model: Engine, lab_delay: int | None, charted: bool = True) -> None:
         self.model, self.statuses = model, np.zeros(len(Status), np.int64)
         self.suspect, self.missing = np.zeros((2, len(model.schema.tags)), np.int64)  # rows, by tag
         self.notes: list[str] = []  # what reading dropped or changed
@@ -48,7 +48,7 @@ class Period:
         self.offset_log = OffsetLog(model.manifest)
         self.outcomes: list[TargetOutcome] = []
         self.findings: list[Finding] = []
-        self.measured, self.corrected, self.estimates = Envelope(), Envelope(), Envelope()
+        self.measured, self.corrected, self.estimates, self._charted = Envelope(), Envelope(), Envelope(), charted
         self._pairing, self._drift, self._accepted = LabPairing(model.manifest), 0.0, 0
 
     def add(self, frame: pd.DataFrame, results: Results) -> None:
@@ -67,9 +67,10 @@ class Period:
         self.offset_log.add(values, results, places)
         self.log.add(values, results, timed)
         self.utc = getattr(frame.index, "tz", None) is not None
-        self.measured.add(values)
-        self.corrected.add(results.corrected)
-        self.estimates.add(results.estimates)
+        if self._charted:
+            self.measured.add(values)
+            self.corrected.add(results.corrected)
+            self.estimates.add(results.estimates)
         self._drift = float(np.append(self._drift, results.drift[np.isfinite(results.drift)])[-1])
         self._accepted += int(np.count_nonzero(results.marks & int(Mark.ACCEPTED)))
 
@@ -163,8 +164,8 @@ def score_files(
     model: Engine, files: DataFiles, output: Path, lab_delay: int | str | None, columns: Sequence[str] = ()
 ) -> dict[str | None, Period]:
     """Returns how the model did on each unit; under None, if the files hold just one."""
-    chosen = chosen_columns(model.schema, columns)
-    periods = [(unit, Period(model, delay_rows(model.manifest, lab_delay))) for unit in files.units(model.manifest)]
+    chosen, delay = chosen_columns(model.schema, columns), delay_rows(model.manifest, lab_delay)
+    periods = [(unit, Period(model, delay, charted=False)) for unit in files.units(model.manifest)]
 
     def frames(unit: DataFiles, period: Period) -> Iterator[pd.DataFrame]:
         for frame, results in _scored(period, unit):
