@@ -220,7 +220,7 @@ def _forward(block: Block, given: Activations, decays: Floats) -> ForwardPass:
     features, gram, direct = given.features, given.gram, len(given.gram) - len(given.nodes) - 1
     ridges = np.zeros((len(decays), len(gram)))
     ridges[:, :direct], ridges[:, direct:-1] = decays[:, :1], decays[:, 1:]
-    layer = features @ block.targets.T
+    layer = np.dot(features, block.targets.T)  # for so small a result, `@` would keep the GIL
     for head, ridge in zip(block.heads, ridges, strict=True):
         layer[:, head.outputs] = lapack.dpotrs(cholesky(gram, ridge), layer[:, head.outputs], lower=True)[0]
     residuals = layer.T @ features

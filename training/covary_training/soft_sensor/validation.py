@@ -130,7 +130,8 @@ def validate(
     names = ("linear", *names)
     alone = np.column_stack([held_out(name) for name in names])
     if settings.kind == "auto" and min(map(rms, y - alone.T)) < CURVED * rms(y - alone[:, 0]):
-        fits |= fitted([(LAST_RESORT, k) for k in range(len(folds))])
+        # It is nearly always used, so its fit to all rows, the longest, starts at once.
+        fits |= fitted([(LAST_RESORT, k) for k in reversed(range(len(splits)))])
         names, alone = (*names, LAST_RESORT), np.column_stack([alone, held_out(LAST_RESORT)])
     mixture, others = np.eye(len(names))[-1], np.full(alone.shape, np.nan)
     if settings.kind == "auto":
@@ -140,7 +141,7 @@ def validate(
             others[:, j] = rest @ (_weights(y[:, None] - rest) if mixture[j] else np.delete(mixture, j))
     weights = dict(zip(names, mixture.tolist(), strict=True))
     used = [name for name in names[1:] if weights[name]]
-    fits |= fitted([(name, len(folds)) for name in used])
+    fits |= fitted([(name, len(folds)) for name in used if name != LAST_RESORT])
 
     def served(name: str, k: int) -> BasisModel:
         if name not in UNAVERAGED:

@@ -8,7 +8,7 @@ import numpy as np
 
 from covary.arrays import Floats, Ints
 from covary.bundle.manifest import Feature
-from covary_training.numerics.parallel import in_threads
+from covary_training.numerics.parallel import in_threads, side_by_side
 from covary_training.numerics.rows import standardise
 from covary_training.numerics.series import persists, rms, thinned
 from covary_training.soft_sensor.folds import Fold, contiguous_folds, improvement_bound
@@ -95,7 +95,7 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
         in_threads(judge, [folds[k::SEARCHES] for k in range(min(SEARCHES, len(folds)))])
         return judged
 
-    usual, (spans, rho) = with_tiles(static), found(np.arange(len(y)))
+    usual, (spans, rho) = side_by_side(lambda: with_tiles(static), lambda: found(np.arange(len(y))))
     if spans and pays(errors(*static, *spans)) and (pays(discounted(spans)) or pays(unflattered())):
         return with_tiles(_trimmed(static, spans, errors))
     return usual
