@@ -16,7 +16,7 @@ def serve(settings: Settings) -> None:
     if sys.platform == "win32":
         raise ValueError("covary serve needs Linux or macOS; on Windows, run it in a container or under WSL")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # gRPC's own notices are not JSON
-    # No kernel calls BLAS, so numba need not import SciPy's to see whether it is there, which takes a fifth of the start.
+    # No kernel calls BLAS, so numba need not import SciPy's to look for it, which takes a fifth of the start.
     sys.modules.setdefault("scipy.linalg", cast(Any, None))
     # A thread that is converting a large batch gives the GIL back this soon; the default would stall other calls.
     sys.setswitchinterval(0.0005)

@@ -141,7 +141,7 @@ def validate(
             others[:, j] = rest @ (_weights(y[:, None] - rest) if mixture[j] else np.delete(mixture, j))
     weights = dict(zip(names, mixture.tolist(), strict=True))
     used = [name for name in names[1:] if weights[name]]
-    fits |= fitted([(name, len(folds)) for name in used if name != LAST_RESORT])
+    fits |= fitted([(name, len(folds)) for name in used if (name, len(folds)) not in fits])
 
     def served(name: str, k: int) -> BasisModel:
         if name not in UNAVERAGED:
