@@ -95,7 +95,8 @@ def choose_features(inputs: Inputs, rows: Ints, y: Floats, settings: ModelSettin
         in_threads(judge, [folds[k::SEARCHES] for k in range(min(SEARCHES, len(folds)))])
         return judged
 
-    usual, (spans, rho) = side_by_side(lambda: with_tiles(static), lambda: found(np.arange(len(y))))
+    usual, search = side_by_side(lambda: with_tiles(static), lambda: found(np.arange(len(y))))
+    spans, rho = search
     if spans and pays(errors(*static, *spans)) and (pays(discounted(spans)) or pays(unflattered())):
         return with_tiles(_trimmed(static, spans, errors))
     return usual
