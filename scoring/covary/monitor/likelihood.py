@@ -33,6 +33,7 @@ COINCIDENCE, PER_VOLATILITY, PER_ALERT_ROW, PER_ERRATIC_ROW, SETTLED = -3.0, 3.0
 NEW_ROWS, YOUNG_ROWS, DISTURBED_ROWS = 6, 30, 50
 IN_UPSET, PER_SWING = 8.0, 2.0  # during an upset, a fault must be so many innovations, and so many of the tag's swings
 RELEASE = 0.75  # of its limit: a smaller fault no longer matters
+SURE = 2.0  # standard errors of a fault's size
 AGEING_ROWS = 300  # in so many rows, a plant that wanders may have made a small offset by itself
 
 
@@ -238,7 +239,10 @@ def _end_faults(monitor: Monitor, seen: Watch, beam: Beam, k: int, s: Scratch) -
         process = fault.process > SETTLED * young or fault.wander > 0.99
         # By now the plant may have got there by itself. That excuses only an offset that hardly moves the estimates.
         wandered = RELEASE * monitor.settings[0].wander * min(fault.age / AGEING_ROWS, 1.0)
-        least = (RELEASE * seen.scales[j].limit) ** 2 + min(wandered, monitor.rules[j].harmless) ** 2
+        harmless, small = monitor.rules[j].harmless, RELEASE * seen.scales[j].limit
+        if not young:  # the level would take it in for good, so a size that matters must be ruled out
+            small = max(small - SURE * fault.offset * math.sqrt(fault.size_var), min(small, harmless))
+        least = small**2 + min(wandered, harmless) ** 2
         # A step that undoes the tag's slow offset is its recalibration.
         mended = abs(fault.size + seen.suspicions[j].slow_offset * monitor.rules[j].per_scale) < 0.5 * abs(fault.size)
         mended &= fault.offset > 0.9 and not fault.gradual

@@ -104,14 +104,28 @@ def test_an_index_that_wanders_about_its_limit_gives_one_alert(monitor):
     assert 1 <= sum(event.raised and event.kind == "collinearity" for event in found) <= 3
 
 
-def test_on_a_plant_that_wanders_only_a_harmless_step_is_let_go(tmp_path):
-    def plant(rows, seed):
-        frame = plants.linear(rows, seed)
-        return frame.assign(y=frame["T3"] + 0.1 * np.random.default_rng(seed).normal(size=rows))
+def leaning_on_t3(folder, drift_allowance):
+    frame = plants.linear(1500, 0)
+    frame["y"] = frame["T3"] + 0.1 * np.random.default_rng(0).normal(size=1500)
+    return plants.trained(frame, folder, ["y"], monitor={"n_hidden": 0, "drift_allowance": drift_allowance}).model
 
-    model = plants.trained(plant(1500, 0), tmp_path, ["y"], monitor={"n_hidden": 0, "drift_allowance": 0.1}).model
+
+def test_a_barely_visible_step_that_matters_stands_until_it_is_mended(tmp_path):
+    model = leaning_on_t3(tmp_path, 0.0)
+    tag = model.manifest.tags[3]
+    for seed in range(1, 6):
+        frame = plants.linear(2000, seed)[plants.TAGS]
+        frame.loc[100:1799, "T3"] += 1.25 * tag.offset_limit * tag.scale
+        scored = model.score(frame)
+        named = scored["suspect"] == "T3"
+        assert named[200:1800].mean() > 0.98 and scored["collinearity_alert"][200:1800].mean() > 0.9
+        assert not named[1850:].any()
+
+
+def test_on_a_plant_that_wanders_only_a_harmless_step_is_let_go(tmp_path):
+    model = leaning_on_t3(tmp_path, 0.1)
     for tag, stands in (("T3", True), ("T0", False)):
-        frame = plant(700, 1)[plants.TAGS]
+        frame = plants.linear(700, 1)[plants.TAGS]
         frame.loc[100:, tag] += 0.5
         named = model.score(frame)["suspect"] == tag
         assert named[105:150].all() and (named[400:] == stands).all()
