@@ -1,6 +1,7 @@
 """Replacing a file whole, and reading text that any editor or shell may have saved."""
 
 import codecs
+import errno
 import os
 import secrets
 import stat
@@ -24,6 +25,10 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(new, path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # a failed write names no file
+            error.filename = str(path)
+        raise
     finally:
         new.unlink(missing_ok=True)
 
