@@ -180,7 +180,7 @@ def _on_tag(model: Engine, draft: Draft, command: Command) -> Command:
         if value is None and spec.name in draft.overrides.out_of_service:
             raise InputError(
                 f"tag {spec.name!r} is out of service, so its offset is not known; "
-                "give the amount, or return it and wait until it is suspect again"
+                "return it and wait until it is suspect again, or give its whole offset, with any accepted before"
             )
         if value is None and not seen.named:
             raise InputError(f"tag {spec.name!r} is not suspect, so its offset is not known; give the amount")

@@ -232,7 +232,7 @@ def test_bad_commands_are_refused(unit, action, name, value, message):
 
 def test_a_tag_out_of_service_needs_its_offset_given(unit):
     unit.order("take_out", "T0", 2000.0)
-    with pytest.raises(ValueError, match=r"out of service.*give the amount, or return it"):
+    with pytest.raises(ValueError, match=r"out of service.*return it.*or give its whole offset"):
         unit.order("accept_offset", "T0", None)
     unit.order("accept_offset", "T0", 1.0)
     assert unit.state.overrides.offsets == {"T0": 1.0}
